@@ -1,0 +1,41 @@
+PYTHON ?= python3
+ARGS ?=
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: setup train-poca train-idspect train-ids-reader pretrain-generator fonts lexicon test lint
+
+setup: $(READY)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -e ".[dev]"
+	touch $@
+
+train-poca: $(READY)
+	$(BIN)/poca train $(ARGS)
+
+train-idspect: $(READY)
+	$(BIN)/poca train idspect $(ARGS)
+
+train-ids-reader: $(READY)
+	$(BIN)/idspect train $(ARGS)
+
+pretrain-generator: $(READY)
+	$(BIN)/poca pretrain $(ARGS)
+
+fonts: $(READY)
+	scripts/get_fonts.sh "$$($(BIN)/python -c 'from idspect.synth.faces import FONT_FOLDER; print(FONT_FOLDER)')"
+
+lexicon: $(READY)
+	mkdir -p build
+	cd build && tar xzf "$$(npm pack --silent @mandel59/mojidata@1.8.1)" package/dist/moji.db
+	$(BIN)/python scripts/build_lexicon.py build/package/dist/moji.db
+
+test: $(READY)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

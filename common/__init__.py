@@ -1,0 +1,1 @@
+"""What POCA and IDSpect share: prompts, text, fonts, OCR, configs and the training harness."""

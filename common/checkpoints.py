@@ -1,0 +1,70 @@
+"""Atomic checkpoints, at intervals and when the run is told to stop."""
+
+import pickle
+import signal
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.plugins.io import TorchCheckpointIO
+
+from common.data import StepData
+from common.errors import InputError
+from common.files import FORMAT, check_format, replacing
+from common.ranks import gather
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        # weights_only: a checkpoint from someone else must not run code.
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+        raise InputError(f"{path} is damaged, or holds more than tensors and numbers") from None
+    check_format(checkpoint.get("format"), path)
+    return checkpoint
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own save copies from the system's temporary folder, which is not atomic."""
+
+    def save_checkpoint(self, checkpoint: dict, path: Any, storage_options: Any = None) -> None:
+        # The DataModule knows the step. Lightning's loop state would make it skip steps twice.
+        kept = {key: value for key, value in checkpoint.items() if key != "loops"}
+        with replacing(Path(path)) as partial:
+            torch.save({**kept, "format": FORMAT}, partial)
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return read_checkpoint(Path(path))
+
+
+class Checkpointer(Callback):
+    """Ctrl-C and SIGTERM finish the step, save and stop. A second signal stops at once."""
+
+    def __init__(self, data: StepData, path: Path, every: int) -> None:
+        self.data, self.path, self.every = data, path, every
+        self.stop_signal = 0
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        # Lightning's own SIGTERM handler talks to other ranks, and can deadlock doing so.
+        self._handlers = {
+            number: signal.signal(number, self._request_stop)
+            for number in (signal.SIGINT, signal.SIGTERM)
+        }
+
+    def _request_stop(self, number: int, frame: FrameType | None) -> None:
+        self.stop_signal = number
+        signal.signal(number, signal.SIG_DFL)
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        done = self.data.steps_done
+        stop_signal = max(gather([self.stop_signal]))
+        if stop_signal or done % self.every == 0 or done == self.data.steps:
+            trainer.save_checkpoint(self.path)
+        if stop_signal:
+            self.stop_signal, trainer.should_stop = stop_signal, True
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,43 @@
+"""What commands print."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+from rich.console import Console
+from typer import Argument, Typer
+
+from common.errors import InputError
+
+# Progress and messages go to stderr, so that results can be piped. Users' text is never markup.
+console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+Settings = Annotated[list[str] | None, Argument(metavar="[PRESET|FILE] [KEY=VALUE]...")]
+
+
+def new_app(description: str) -> Typer:
+    return Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+
+
+def warn(message: str) -> None:
+    console.print(f"warning: {message}", style="yellow")
+
+
+def reports_errors(command: Callable[..., None]) -> Callable[..., None]:
+    """End a command on bad input with the message and exit status 2."""
+
+    @wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        try:
+            command(*args, **kwargs)
+        except InputError as error:
+            console.print(f"error: {error}", style="red")
+            raise SystemExit(2) from None
+
+    return run

@@ -1,0 +1,76 @@
+"""Writing files so that a crash leaves either the old content or the new."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from common.errors import InputError, require
+
+# Stored in checkpoints, run folders, adapters, weights and data sets.
+FORMAT = 1
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path beside `path` to write to; move it into place once it is on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial.{path.name}")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked_folder(folder: Path, marker: str) -> Iterator[Path]:
+    """Own a folder that is new, empty, or ours already, as the file `marker` shows."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        is_empty = all(path.name.startswith(".") for path in folder.iterdir())
+        require(
+            is_empty or (folder / marker).is_file(),
+            f"{folder} holds other files; choose another out",
+        )
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"another run is writing to {folder}") from None
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}") from None
+    try:
+        yield folder
+    finally:
+        lock.release()
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: dict) -> None:
+    write_text(path, json.dumps({"format": FORMAT, **content}, ensure_ascii=False, indent=2) + "\n")
+
+
+def check_format(found: object, path: Path) -> None:
+    require(
+        str(found) == str(FORMAT),
+        f"{path} has format {found}, and this version reads format {FORMAT}",
+    )
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        row = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, row {row}: not UTF-8; save the file as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None

@@ -1,0 +1,80 @@
+"""A run's folder: who may write to it, and which config it belongs to."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from common.config import RunConfig
+from common.errors import require
+from common.files import check_format, locked_folder, read_text, write_text
+from common.ranks import is_first_process
+
+CONFIG = "config.yaml"
+CHECKPOINT = "checkpoints/last.ckpt"
+METRICS = "metrics.csv"
+SUMMARY = "summary.json"
+REPORT = "report.png"
+
+# These change how a run is carried out or watched, but not what it learns.
+_MAY_CHANGE = (
+    "out",
+    "steps",
+    "checkpoint_every",
+    "eval_every",
+    "log_every",
+    "micro_batch",
+    "workers",
+    "wandb",
+    "trainer.devices",
+    "trainer.accelerator",
+)
+
+
+@contextmanager
+def claim(config: RunConfig) -> Iterator[Path]:
+    """Lock `config.out` for a new run, or for the rest of a run of the same config."""
+    folder = Path(config.out)
+    if not is_first_process():
+        yield folder
+        return
+    with locked_folder(folder, marker=CONFIG):
+        settings = dataclasses.asdict(config)
+        if (folder / CONFIG).exists():
+            _check_same_run(folder, settings)
+        write_text(folder / CONFIG, OmegaConf.to_yaml(settings))
+        yield folder
+
+
+def _check_same_run(folder: Path, settings: dict[str, Any]) -> None:
+    old = dict(_flatten(OmegaConf.to_container(OmegaConf.create(read_text(folder / CONFIG)))))
+    new = dict(_flatten(settings))
+    require("format" in old, f"{folder} is no run folder; choose another out")
+    check_format(old["format"], folder / CONFIG)
+    changes = [
+        f"{key} was {old.get(key)}, is now {new.get(key)}"
+        for key in sorted(old.keys() | new.keys())
+        if old.get(key) != new.get(key) and not _is_under(key, _MAY_CHANGE)
+    ]
+    if not changes and new["steps"] < old["steps"]:
+        changes.append(f"steps was {old['steps']} and may only be raised")
+    require(not changes, f"{folder} holds another run ({'; '.join(changes)}); choose another out")
+    require(
+        (folder / CHECKPOINT).exists() or not (folder / SUMMARY).exists(),
+        f"{folder} holds a finished run without its checkpoint; choose another out",
+    )
+
+
+def _is_under(key: str, roots: Sequence[str]) -> bool:
+    return any(f"{key}.".startswith(f"{root}.") for root in roots)
+
+
+def _flatten(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(tree, dict):
+        for name, branch in tree.items():
+            yield from _flatten(branch, f"{key}.{name}" if key else name)
+    else:
+        yield key, tree

@@ -1,0 +1,1 @@
+"""Presets: one YAML per experiment, holding only what differs from the defaults."""

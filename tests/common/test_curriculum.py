@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from common.curriculum import CurriculumConfig, difficulty_bins
+from common.mixture import Mixture
+
+
+def test_bins_follow_the_ecdf_without_the_outliers():
+    scores = np.arange(20)[::-1] / 20  # the ECDF of item i is (20 - i) / 20
+    bins = difficulty_bins(scores, CurriculumConfig(), np.random.default_rng(0))
+    assert [sorted(items) for items in bins] == [
+        list(range(1, 7)),
+        list(range(7, 14)),
+        list(range(14, 19)),
+    ]
+
+
+@given(st.lists(st.sampled_from([0.0, 0.5, 1.0]), min_size=100, max_size=100))
+def test_ties_leave_each_bin_its_share(scores):
+    scores = np.array(scores)
+    easy, medium, hard = difficulty_bins(scores, CurriculumConfig(), np.random.default_rng(0))
+    assert (len(easy), len(medium), len(hard)) == (26, 39, 25)
+    assert scores[easy].min() >= scores[medium].max() >= scores[medium].min() >= scores[hard].max()
+
+
+def test_draws_follow_the_shares_and_skip_empty_bins():
+    rng = np.random.default_rng(0)
+    items, origins = Mixture([[0], [1, 2], []], [0.6, 0.2, 0.2]).draw(4000, rng)
+    assert np.mean(np.array(items) == 0) == pytest.approx(0.75, abs=0.02)
+    assert origins == [min(item, 1) for item in items]
+    assert Mixture([[], [7], []], [1, 0, 0]).draw(2, rng) == ([7, 7], [1, 1])

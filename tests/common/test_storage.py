@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+from common.checkpoints import read_checkpoint
+from common.errors import InputError
+from common.files import locked_folder, replacing
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "file"
+    path.write_text("old")
+    with pytest.raises(OSError), replacing(path) as partial:
+        partial.write_text("half")
+        raise OSError("disk full")
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("file", "old")]
+
+
+def test_a_folder_has_one_writer_and_is_never_someone_elses(tmp_path):
+    with locked_folder(tmp_path, "marker"), pytest.raises(InputError, match="another run"):
+        locked_folder(tmp_path, "marker").__enter__()
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(InputError, match="holds other files"):
+        locked_folder(tmp_path, "marker").__enter__()
+
+
+class TouchesAFile:
+    def __reduce__(self):
+        return Path.touch, (Path("touched"),)
+
+
+@pytest.mark.parametrize(
+    ("content", "cut", "message"),
+    [
+        ({"format": 99}, None, "format 99"),
+        ({"format": 1}, 100, "damaged"),
+        (TouchesAFile(), None, "more than"),
+    ],
+)
+def test_bad_checkpoints_are_refused(content, cut, message):
+    path = Path("last.ckpt")
+    torch.save(content, path)
+    path.write_bytes(path.read_bytes()[:cut])
+    with pytest.raises(InputError, match=message):
+        read_checkpoint(path)
+    assert not Path("touched").exists()

@@ -1,0 +1,80 @@
+"""What several test files need, and simple rewards for configs to name."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+from PIL import Image, ImageDraw
+from safetensors.torch import load_file
+from typer.testing import CliRunner
+
+from common.fonts import default_face
+
+# A run that needs no CLIP and takes a second or two.
+TINY = [
+    "prompts=prompts.txt",
+    "steps=3",
+    "group_size=4",
+    "rollout.steps=3",
+    "rollout.noisy_window=[0,1]",
+    "lora.rank=2",
+    "generator.size=128",
+    "evaluation.count=2",
+    "evaluation.measures.clip=null",
+    "evaluation.measures.aesthetic=null",
+    "rewards.ocr._target_=helpers.brightness",
+    "rewards.clip._target_=helpers.contrast",
+    "rewards.aesthetic=null",
+    "wandb.mode=disabled",
+    "trainer.accelerator=cpu",
+]
+
+
+def brightness(images, prompts):
+    return images.mean((1, 2, 3))
+
+
+def contrast(images, prompts):
+    return images.std((1, 2, 3))
+
+
+def constant(images, prompts, value=1.0):
+    return [float(value)] * len(images)
+
+
+def write_prompts(count=24):
+    lines = (f'a red metal sign that says "Gate {number}"\n' for number in range(count))
+    Path("prompts.txt").write_text("".join(lines))
+
+
+def run(command, *arguments, status=0):
+    """Run `poca` or `idspect` in this process."""
+    app = __import__(f"{command}.cli", fromlist=["app"]).app
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def start(command, *arguments):
+    """Start the installed command in a process of its own."""
+    program = Path(sys.executable).with_name(command)
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+    return subprocess.Popen([program, *arguments], env=environment, stdout=subprocess.DEVNULL)
+
+
+def adapter(run_folder):
+    return load_file(Path(run_folder) / "lora" / "pytorch_lora_weights.safetensors")
+
+
+def assert_identical(first, second):
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def draw_text(placed, size=(400, 200), em=40, ink="black", ground="white", mode="RGB"):
+    """`placed` maps (x, y) to text. A newline between characters makes a column."""
+    picture = Image.new(mode, size, ground)
+    for corner, text in placed.items():
+        ImageDraw.Draw(picture).text(corner, text, ink, default_face().at(em), spacing=-2)
+    return picture

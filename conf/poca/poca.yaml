@@ -1,0 +1,2 @@
+# POCA on the embedded generator. These are the defaults.
+{}

@@ -1,0 +1,68 @@
+"""The `poca` command. Imports wait until a command runs, so that `--help` answers at once."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from common.console import Settings, new_app, reports_errors
+from common.errors import require
+
+app = new_app("Post-train an image generator to write text correctly.")
+data = new_app("Work with prompt files.")
+app.add_typer(data, name="data")
+
+
+@app.command()
+@reports_errors
+def train(settings: Settings = None) -> None:
+    """Post-train with GRPO. The same command resumes an unfinished run."""
+    from poca.train import train
+
+    train(settings or [])
+
+
+@app.command()
+@reports_errors
+def sample(
+    arguments: Annotated[list[str] | None, Argument(metavar="[RUN] [PROMPT]")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A picture, or with --prompts a folder.")
+    ] = None,
+    prompts: Annotated[str | None, Option(metavar="FILE", help="Draw each prompt in it.")] = None,
+    seed: int = 0,
+    best: Annotated[bool, Option("--best", help="Use the best-evaluated adapter.")] = False,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as generator.hint=12.")
+    ] = None,
+) -> None:
+    """Draw with a run's adapter, or without RUN with the embedded generator alone."""
+    runs = list(arguments or [])
+    prompt = runs.pop() if runs and not prompts else None
+    require(
+        (prompt or prompts) and len(runs) < 2, 'expected [RUN] "PROMPT" or [RUN] --prompts FILE'
+    )
+    require(runs or not best, "--best needs a RUN")
+    from poca.sample import sample
+
+    output = output or Path("samples" if prompts else "picture.png")
+    sample(Path(runs[0]) if runs else None, prompt, prompts, output, best, seed, overrides or [])
+
+
+@app.command()
+@reports_errors
+def pretrain(settings: Settings = None) -> None:
+    """Pretrain the embedded sign generator from scratch."""
+    from poca.generators.signs.pretrain import pretrain
+
+    pretrain(settings or [])
+
+
+@data.command()
+@reports_errors
+def show(file: Annotated[str, Argument(help="A prompt file, or builtin:signs.")]) -> None:
+    """Print the prompts as they are understood, as JSON Lines."""
+    from poca.builtin_prompts import open_prompts
+
+    for prompt in open_prompts(file):
+        print(prompt.to_json())

@@ -1,0 +1,114 @@
+"""The settings of a post-training run. The defaults are POCA on the embedded generator."""
+
+from dataclasses import dataclass, field
+
+from common.config import TARGET, Component, RunConfig
+from common.curriculum import CurriculumConfig
+from common.errors import require, require_between, require_positive
+
+_SIGNS = "poca.generators.signs.generator.SignGenerator"
+_OCR = "poca.rewards.ocr.OcrReward"
+_IMAGE_REWARDS = {"clip": "poca.rewards.clip.ClipScore", "aesthetic": "poca.rewards.clip.ClipIqa"}
+
+
+def _components(paths: dict[str, str]) -> dict[str, Component | None]:
+    return {name: {TARGET: path} for name, path in paths.items()}
+
+
+@dataclass
+class LoraConfig:
+    rank: int = 16
+    alpha: float = 16.0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "rank", "alpha", prefix="lora.")
+
+
+@dataclass
+class RolloutConfig:
+    steps: int = 6
+    # Each training step draws `noisy_steps` of these. Only they add noise, and only they train.
+    noisy_window: list[int] = field(default_factory=lambda: [0, 1, 2, 3])
+    noisy_steps: int = 1
+    shared_noise: bool = True  # a group starts from one latent
+
+    def __post_init__(self) -> None:
+        window = self.noisy_window
+        require_between(self, 2, 1000, "steps", prefix="rollout.")
+        require(
+            window
+            and len(set(window)) == len(window)
+            and 0 <= min(window) <= max(window) < self.steps - 1,
+            f"rollout.noisy_window must be distinct steps from 0 to {self.steps - 2}: "
+            "the last step has no noise",
+        )
+        require_between(self, 1, len(window), "noisy_steps", prefix="rollout.")
+
+
+@dataclass
+class EvaluationConfig:
+    count: int = 256  # prompts held out, at most
+    share: float = 0.2  # of `prompts`, at most
+    # Reported beside Sen.ACC and NED, whichever rewards train. Each is called like a reward.
+    measures: dict[str, Component | None] = field(
+        default_factory=lambda: _components(_IMAGE_REWARDS)
+    )
+    best_by: str = "ned"
+
+    def __post_init__(self) -> None:
+        require_positive(self, "count", prefix="evaluation.")
+        require_between(self, 0, 0.9, "share", prefix="evaluation.")
+        names = ["sen_acc", "ned", *(name for name, used in self.measures.items() if used)]
+        require(self.best_by in names, f"evaluation.best_by must be one of {', '.join(names)}")
+
+
+@dataclass
+class PolicyConfig(RunConfig):
+    out: str = "runs/poca"
+    steps: int = 90
+    eval_every: int = 45
+    prompts: str = "builtin:signs"
+    eval_prompts: str | None = None  # null holds out a share of `prompts`
+    prompts_per_step: int = 2  # over all ranks
+    group_size: int = 16
+    micro_batch: int = 16  # pictures per forward pass on one rank
+
+    generator: Component = field(default_factory=lambda: {TARGET: _SIGNS})
+    sampler: Component = field(default_factory=lambda: {TARGET: "poca.samplers.CPS"})
+    rewards: dict[str, Component | None] = field(
+        default_factory=lambda: _components({"ocr": _OCR, **_IMAGE_REWARDS})
+    )
+    advantage: Component = field(default_factory=lambda: {TARGET: "poca.pareto.GroupAdvantage"})
+
+    lr: float = 1e-3
+    weight_decay: float = 1e-4
+    max_grad_norm: float = 1.0
+    clip_range: float = 1e-4
+    kl_weight: float = 0.0
+    updates_per_step: int = 1  # each takes its share of the step's groups
+
+    lora: LoraConfig = field(default_factory=LoraConfig)
+    rollout: RolloutConfig = field(default_factory=RolloutConfig)
+    curriculum: CurriculumConfig | None = field(default_factory=CurriculumConfig)
+    difficulty_reward: str | None = None  # null is the first reward
+    evaluation: EvaluationConfig = field(default_factory=EvaluationConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(
+            self, "prompts_per_step", "micro_batch", "lr", "max_grad_norm", "clip_range"
+        )
+        require_between(self, 2, 4096, "group_size")
+        require_between(self, 0, 1000, "kl_weight", "weight_decay")
+        require_between(self, 1, self.prompts_per_step, "updates_per_step")
+        for name, reward in self.rewards.items():
+            require(
+                reward or name in ("ocr", *_IMAGE_REWARDS),
+                f"rewards.{name} is no reward to drop; there are ocr, clip and aesthetic",
+            )
+        names = [name for name, reward in self.rewards.items() if reward]
+        require(names, "rewards: at least one is needed")
+        require(
+            self.difficulty_reward in (None, *names),
+            f"difficulty_reward must be one of {', '.join(names)}",
+        )

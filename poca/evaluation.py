@@ -1,0 +1,39 @@
+"""Held-out evaluation, always from the same noise."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import torch
+
+from common.prompts import Prompt
+from common.ranks import map_shared
+from common.seeds import seed_for
+from common.text import ned
+from poca.policy import Policy, Request
+from poca.rewards import Reward, score
+from poca.rewards.ocr import read_regions
+
+
+def fixed_requests(prompts: Sequence[Prompt], seed: int = 0) -> list[Request]:
+    return [Request(prompt, seed_for("fixed", seed, n)) for n, prompt in enumerate(prompts)]
+
+
+def evaluate(
+    policy: Policy, prompts: Sequence[Prompt], measures: Mapping[str, Reward], batch_size: int
+) -> dict[str, float]:
+    """Sen.ACC and NED over all target lines, and each measure's mean over the pictures."""
+
+    def judge(requests: Sequence[Request]) -> list[tuple[list[float], list[float]]]:
+        images, batch = policy.pictures(requests), [request.prompt for request in requests]
+        readings = zip(read_regions(images, batch), batch, strict=True)
+        neds = [list(map(ned, lines, prompt.text)) for lines, prompt in readings]
+        return list(zip(neds, score(measures, images, batch).tolist(), strict=True))
+
+    results = map_shared(judge, fixed_requests(prompts), batch_size)
+    line_neds = [value for neds, _ in results for value in neds]
+    means = torch.tensor([scores for _, scores in results]).mean(0).tolist()
+    return {
+        "sen_acc": fmean(value == 1 for value in line_neds),
+        "ned": fmean(line_neds),
+        **dict(zip(measures, means, strict=True)),
+    }

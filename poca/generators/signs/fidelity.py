@@ -1,0 +1,33 @@
+"""A measure of the embedded generator that needs no model: how like the true glyphs are its own?"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from torch import Tensor
+
+from common.fonts import default_face
+from common.prompts import Prompt
+from poca.generators.signs.layout import draw_glyphs, lay_out
+from poca.generators.signs.style import LUMA_WEIGHTS, Style
+
+
+def glyph_correlation(images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
+    """Pearson's r between brightness and true ink in each glyph's cell, averaged per picture."""
+    scores = []
+    for image, prompt in zip(images.float().cpu().numpy(), prompts, strict=True):
+        size = image.shape[-1]
+        lines = lay_out(prompt.text, size)
+        true_ink, _ = draw_glyphs(lines, size, hint=8)
+        drawn = np.tensordot(LUMA_WEIGHTS, image, 1)
+        drawn *= 1 if Style.from_prompt(prompt.prompt).has_light_ink else -1
+        correlations = []
+        for line in lines:
+            advances = map(default_face().at(line.em).getlength, line.text)
+            for left, right in pairwise(np.cumsum([line.left, *advances]).round().astype(int)):
+                cell = np.s_[line.top : line.top + line.em, left:right]
+                if true_ink[cell].any():
+                    a, b = (ink[cell].ravel() - ink[cell].mean() for ink in (drawn, true_ink))
+                    correlations.append(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-9))
+        scores.append(float(np.mean(correlations or [0])))
+    return scores

@@ -1,0 +1,71 @@
+"""Where a sign's lines go, their true glyphs, and the coarse hint that the network sees."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from common.errors import require
+from common.fonts import BASELINE, default_face
+
+LARGEST_EM, SMALLEST_EM = 28, 12  # pixels
+LINE_PITCH = 32
+MARGIN = 14
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    em: int
+    left: int
+    top: int
+    width: int
+
+    def polygon(self) -> tuple[tuple[float, float], ...]:
+        """The em boxes, with the margin that a text detector would leave."""
+        x0, x1 = self.left - 4, self.left + self.width + 4
+        y0, y1 = self.top - 2, self.top + self.em + 3
+        return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
+
+
+def lay_out(texts: Sequence[str], size: int) -> list[Line]:
+    """Centre one or two lines on a picture `size` wide and half as high."""
+    require(len(texts) <= 2, f"the sign generator writes one or two lines, not {len(texts)}")
+    face, lines = default_face(), []
+    for row, text in enumerate(texts):
+        text = " ".join(text.split())
+        face.check_covers(text)
+        ems = face.at(100).getlength(text) / 100
+        em = min(LARGEST_EM, int((size - 2 * MARGIN) / max(ems, 1)))
+        needed = math.ceil((ems * SMALLEST_EM + 2 * MARGIN) / 16) * 16
+        require(
+            em >= SMALLEST_EM, f"“{text}” is too long for the sign; set generator.size={needed}"
+        )
+        width = round(face.at(em).getlength(text))
+        middle = size / 4 + (row - (len(texts) - 1) / 2) * LINE_PITCH
+        lines.append(Line(text, em, (size - width) // 2, round(middle - em / 2), width))
+    return lines
+
+
+def draw_glyphs(lines: Sequence[Line], size: int, hint: float) -> tuple[np.ndarray, np.ndarray]:
+    """The true ink, and the same seen at `hint` pixels per em. Both [H, W] in [0, 1]."""
+    ink, coarse = np.zeros((2, size // 2, size), np.float32)
+    for line in lines:
+        mask = Image.new("L", (size, size // 2))
+        origin = line.left, line.top + round(BASELINE * line.em)
+        ImageDraw.Draw(mask).text(origin, line.text, 255, default_face().at(line.em), anchor="ls")
+        ink += np.asarray(mask) / 255
+        coarse += np.asarray(_coarsen(mask, line, line.em / hint)) / 255
+    return ink.clip(0, 1), coarse.clip(0, 1)
+
+
+def _coarsen(mask: Image.Image, line: Line, cell: float) -> Image.Image:
+    """Average over a grid that starts at the line's corner, then interpolate back."""
+    left, top = line.left % cell, line.top % cell
+    columns, rows = int((mask.width - left) / cell), int((mask.height - top) / cell)
+    box = left, top, min(left + columns * cell, mask.width), min(top + rows * cell, mask.height)
+    grid = mask.resize((columns, rows), Image.Resampling.BOX, box)
+    to_grid = 1 / cell, 0, -left / cell, 0, 1 / cell, -top / cell
+    return grid.transform(mask.size, Image.Transform.AFFINE, to_grid, Image.Resampling.BILINEAR)

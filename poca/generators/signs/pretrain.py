@@ -1,0 +1,115 @@
+"""Pretraining the embedded generator by flow matching, on painted signs of random text."""
+
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import default_collate
+
+from common.config import load_config
+from common.console import console
+from common.data import StepData
+from common.ranks import is_first_process, my_share
+from common.run_folder import claim
+from common.seeds import pick, rng_for
+from common.supervised import SupervisedConfig, SupervisedModule
+from common.text import gb2312
+from common.training import fit
+from poca.generators.signs.layout import draw_glyphs, lay_out
+from poca.generators.signs.network import SignNetwork, shifted
+from poca.generators.signs.painter import paint_sign
+from poca.generators.signs.style import Style
+
+SIZE = 160
+HINTS = (4, 5, 5, 6, 6, 7, 7, 8, 8, 10, 12, 16)  # pixels per em
+_LETTERS = string.ascii_lowercase + "aaeeeiioounrstlc"  # roughly as often as in English
+
+
+@dataclass
+class PretrainConfig(SupervisedConfig):
+    out: str = "runs/generator"
+    steps: int = 12_000
+    batch_size: int = 16
+    eval_every: int = 1000
+    width: int = 64
+    inner_blocks: int = 3
+
+
+def random_line(rng: np.random.Generator) -> str:
+    """No real words: those are left for post-training and its held-out prompts."""
+    if rng.random() < 0.3:
+        word = "".join(pick(rng, _LETTERS) for _ in range(rng.integers(3, 11)))
+        letters = list(pick(rng, [word.upper(), word.upper(), word.title(), word]))
+    else:
+        count = pick(rng, [2, 3, 4, 4, 4, 4, 4, 4, 5, 6, 8])
+        letters = [pick(rng, gb2312(1 if rng.random() < 0.85 else 2)) for _ in range(count)]
+    if rng.random() < 0.25:
+        letters[rng.integers(1, len(letters))] = pick(rng, string.digits + "     !&-.'%，！")
+    return "".join(letters).strip()
+
+
+def draw_example(*key: object) -> dict[str, np.ndarray]:
+    rng = rng_for("sign", *key)
+    style, resolution = Style.random(rng), pick(rng, HINTS)
+    lines = lay_out([random_line(rng) for _ in range(pick(rng, [1, 2, 2, 2]))], SIZE)
+    ink, hint = draw_glyphs(lines, SIZE, resolution)
+    return {
+        "picture": 2 * paint_sign(style, ink, rng).transpose(2, 0, 1).astype(np.float32) - 1,
+        "noise": rng.standard_normal((3, *ink.shape), np.float32),
+        # Sampling always starts at level 1, so that level gets extra weight.
+        "level": np.array(min(rng.uniform(0.04, 1.04), 1), np.float32),
+        "hint": hint[None],
+        "hint_resolution": np.array(resolution, np.float32),
+        "style": np.array(style.indices()),
+    }
+
+
+class SignData(StepData[dict[str, Tensor]]):
+    def __init__(self, config: PretrainConfig) -> None:
+        super().__init__(config.steps, config.seed, workers=config.workers)
+        self.batch_size = config.batch_size
+
+    def make_batch(self, step: int) -> dict[str, Tensor]:
+        rows = my_share(range(self.batch_size))
+        return default_collate([draw_example(self.seed, step, row) for row in rows])
+
+
+class SignPretraining(SupervisedModule):
+    def __init__(self, config: PretrainConfig) -> None:
+        super().__init__(SignData(config), config, losses=["flow"])
+        self.network = SignNetwork(config.width, config.inner_blocks)
+        self.network.to(memory_format=torch.channels_last)
+
+    def _flow_loss(self, batch: dict[str, Tensor]) -> Tensor:
+        sigma = shifted(batch["level"])
+        noisy = torch.lerp(batch["picture"], batch["noise"], sigma[:, None, None, None])
+        clean = self.network(noisy, sigma, batch["hint"], batch["hint_resolution"], batch["style"])
+        # The velocity's error is the picture's over sigma; the floor keeps low noise from ruling.
+        errors = (clean.float() - batch["picture"]).square().mean((1, 2, 3))
+        return (errors / sigma.clamp(min=0.4).square()).mean()
+
+    def losses(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {"flow": self._flow_loss(batch)}
+
+    def evaluate(self) -> dict[str, float]:
+        batch = default_collate([draw_example("held out", row) for row in range(64)])
+        return {
+            "flow": self._flow_loss(self.transfer_batch_to_device(batch, self.device, 0)).item()
+        }
+
+
+def pretrain(arguments: Sequence[str]) -> None:
+    config = load_config(PretrainConfig, arguments, presets="generator")
+    with claim(config):
+        torch.manual_seed(config.seed)
+        module = SignPretraining(config)
+        fit(module, config)
+        if is_first_process():
+            folder = Path(config.out) / "generator"
+            module.network.to(torch.float16, memory_format=torch.contiguous_format)
+            module.network.save_pretrained(folder)
+            console.print(f"Use it with generator.path={folder}")

@@ -1,0 +1,213 @@
+"""The GRPO loop. POCA, weighted-sum GRPO and IDSpect post-training are settings of it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from common.console import warn
+from common.curriculum import BINS
+from common.images import to_pil
+from common.prompts import Prompt
+from common.ranks import batched, gather, map_shared, my_share, sum_gradients
+from common.run_folder import CHECKPOINT
+from common.seeds import rng_for, seed_for
+from common.training import StepModule
+from poca.config import PolicyConfig
+from poca.data import PromptData
+from poca.evaluation import evaluate, fixed_requests
+from poca.metrics import Means, group_metrics
+from poca.objective import clipped_loss, sample_weights
+from poca.parts import Judges
+from poca.policy import BEST_ADAPTER, LATEST_ADAPTER, Policy, Request, Trajectory
+from poca.rewards import score
+
+SHOWN_PICTURES = 8
+
+
+class Lesson(NamedTuple):
+    """One sample's term in the loss."""
+
+    trajectory: Trajectory
+    advantage: float
+    weight: float
+
+
+class GRPO(StepModule):
+    data: PromptData
+
+    def __init__(self, config: PolicyConfig, data: PromptData, policy: Policy, judges: Judges):
+        super().__init__(data)
+        self.config, self.policy = config, policy
+        self.judges = judges  # not a Module, so reward models are never saved, wrapped or trained
+        self.means = Means()
+        self.headline = [f"reward/{name}" for name in judges.rewards]
+        self.best_score = -float("inf")
+        self.automatic_optimization = False
+        self.strict_loading = False  # the base model is not saved; `on_load_checkpoint` is strict
+
+    def training_step(self, step: int) -> None:
+        prompts, bins = self.data.batch(step)
+        with self.means.timing("rollout"):
+            trajectories = self.roll_out(prompts, step)
+        with self.means.timing("rewards"):
+            rewards = self.score_groups(trajectories)  # [prompts, group, rewards]
+        advantages, selected = self.choose(rewards)  # [prompts, group]
+        with self.means.timing("update"):
+            for groups in torch.arange(len(prompts)).tensor_split(self.config.updates_per_step):
+                weights = torch.zeros_like(advantages)
+                weights[groups] = sample_weights(selected[groups])
+                self.backpropagate(self.lessons(trajectories, advantages, weights))
+                self.apply_gradients()
+        self.record(rewards, bins)
+
+    def roll_out(self, prompts: Sequence[Prompt], step: int) -> list[Trajectory]:
+        """This rank's share of the step's samples, group after group."""
+        config, rollout = self.config, self.config.rollout
+        rng = rng_for(config.seed, "noisy steps", step)
+        noisy = rng.choice(rollout.noisy_window, rollout.noisy_steps, replace=False).tolist()
+        requests = []
+        for group, prompt in enumerate(prompts):
+            for member in range(config.group_size):
+                start = seed_for(config.seed, "start", step, group, rollout.shared_noise or member)
+                path = seed_for(config.seed, "path", step, group, member)
+                requests.append(Request(prompt, start, path))
+        batches = batched(my_share(requests), config.micro_batch)
+        return [trajectory for batch in batches for trajectory in self.policy.draw(batch, noisy)]
+
+    @torch.no_grad()
+    def score_groups(self, trajectories: Sequence[Trajectory]) -> Tensor:
+        """All ranks' rewards, on every rank."""
+        rows = []
+        for batch in batched(trajectories, self.config.micro_batch):
+            images = torch.stack([trajectory.image for trajectory in batch])
+            rows += score(self.judges.rewards, images, [t.prompt for t in batch]).tolist()
+        return torch.tensor(gather(rows)).unflatten(0, (-1, self.config.group_size))
+
+    def choose(self, rewards: Tensor) -> tuple[Tensor, Tensor]:
+        """Advantages, and the mask P. A group with a non-finite reward teaches nothing."""
+        advantage, finite = self.judges.advantage, rewards.isfinite().flatten(1).all(1)[:, None]
+        rewards = torch.where(finite[..., None], rewards, 0)
+        selected = advantage.selected(rewards) if hasattr(advantage, "selected") else True
+        return advantage(rewards), finite.expand(rewards.shape[:2]) & selected
+
+    def lessons(
+        self, trajectories: Sequence[Trajectory], advantages: Tensor, weights: Tensor
+    ) -> list[Lesson]:
+        """This rank's samples that add to the loss. The others cost no pass."""
+        terms = (my_share(values.flatten().tolist()) for values in (advantages, weights))
+        lessons = map(Lesson, trajectories, *terms)
+        return [x for x in lessons if x.weight and (x.advantage or self.config.kl_weight)]
+
+    def backpropagate(self, lessons: Sequence[Lesson]) -> None:
+        config = self.config
+        for batch in batched(lessons, config.micro_batch):
+            trajectories, *terms = zip(*batch, strict=True)
+            advantage, weight = torch.tensor(terms, device=self.device)
+            for index in trajectories[0].noisy_steps:
+                log_ratio, drift = self.policy.replay(trajectories, index, config.kl_weight > 0)
+                ratio = log_ratio.exp()
+                loss = clipped_loss(ratio, advantage, config.clip_range) + config.kl_weight * drift
+                # Not manual_backward, on which DDP would reduce: ranks make unequal numbers of
+                # passes, so `apply_gradients` adds their gradients up once.
+                ((loss * weight).sum() / config.rollout.noisy_steps).backward()
+                gap = (ratio - 1).abs()
+                self.means.add({"update/ratio": ratio, "update/ratio_gap": gap})
+                self.means.add({"update/clip_fraction": gap > config.clip_range})
+                self.means.add({"update/kl": drift} if config.kl_weight else {})
+        self.means.add({"update/samples": sum(gather([len(lessons)]))})
+
+    def apply_gradients(self) -> None:
+        optimizer = self.trainer.optimizers[0]
+        parameters = optimizer.param_groups[0]["params"]
+        sum_gradients(parameters)
+        norm = torch.nn.utils.clip_grad_norm_(parameters, self.config.max_grad_norm)
+        if not norm.isfinite():
+            self.warn("the gradient is not finite, so the update is skipped")
+        elif norm > 0:  # else momentum and weight decay would move the weights without a reason
+            optimizer.step()
+        optimizer.zero_grad()
+        self.means.add({"update/grad_norm": norm.nan_to_num(torch.nan, torch.nan)})
+        self.means.add({"update/non_finite": ~norm.isfinite()})
+
+    def record(self, rewards: Tensor, bins: list[int]) -> None:
+        names, finite = list(self.judges.rewards), rewards.isfinite().all(1)  # [prompts, rewards]
+        if broken := [name for name, ok in zip(names, finite.all(0), strict=True) if not ok]:
+            self.warn(f"{', '.join(broken)} gave a non-finite reward, so its group is left out")
+        usable = finite.all(1)
+        self.means.add({"groups/non_finite": ~usable})
+        if usable.any():
+            metrics = group_metrics(rewards[usable], names)
+            self.means.add(metrics)
+            if metrics["groups/flat"].all():
+                self.warn("rewards are equal within every group, so there is nothing to learn")
+        if self.config.curriculum:
+            origins = torch.tensor(bins)
+            self.means.add({f"bins/{name}": origins == n for n, name in enumerate(BINS)})
+
+    def warn(self, message: str) -> None:
+        if self.trainer.is_global_zero:
+            warn(f"step {self.data.steps_done + 1}: {message}")
+
+    def training_metrics(self) -> dict[str, Any]:
+        return self.means.pop()
+
+    def score_items(self, items: Sequence[int], samples: int) -> list[float]:
+        """For the curriculum: each prompt's mean text reward."""
+        name = self.config.difficulty_reward or next(iter(self.judges.rewards))
+        key = self.config.seed, "difficulty", self.data.steps_done
+        requests = [
+            Request(self.data.prompts[item], seed_for(*key, item, sample))
+            for item in items
+            for sample in range(samples)
+        ]
+
+        def judge(batch: Sequence[Request]) -> list[float]:
+            images, prompts = self.policy.pictures(batch), [request.prompt for request in batch]
+            return score({name: self.judges.rewards[name]}, images, prompts).flatten().tolist()
+
+        scores = torch.tensor(map_shared(judge, requests, self.config.micro_batch))
+        return scores.view(-1, samples).mean(1).tolist()
+
+    def evaluate(self) -> dict[str, float]:
+        config, held_out = self.config, self.data.held_out
+        measures = evaluate(self.policy, held_out, self.judges.measures, config.micro_batch)
+        captions = [prompt.prompt for prompt in held_out[:SHOWN_PICTURES]]
+        self.run_log.pictures("eval/pictures", self.held_out_pictures(), captions)
+        if measures[config.evaluation.best_by] > self.best_score:
+            self.best_score = measures[config.evaluation.best_by]
+            self.save_adapter(BEST_ADAPTER)
+        return measures
+
+    def held_out_pictures(self) -> list:
+        requests = fixed_requests(self.data.held_out[:SHOWN_PICTURES])
+        batches = batched(requests, self.config.micro_batch)
+        return [to_pil(image) for batch in batches for image in self.policy.pictures(batch)]
+
+    def save_adapter(self, name: str) -> None:
+        if self.trainer.is_global_zero:
+            self.policy.save_adapter(Path(self.config.out) / name)
+
+    def setup(self, stage: str) -> None:
+        for judge in [*self.judges.rewards.values(), *self.judges.measures.values()]:
+            if hasattr(judge, "load"):
+                judge.load(
+                    self.data.prompts + self.data.held_out, self.trainer.strategy.root_device
+                )
+
+    def train(self, mode: bool = True) -> "GRPO":
+        return super().train(False)  # dropout would make rollout and update disagree
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        adapter = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        return torch.optim.AdamW(adapter, self.config.lr, weight_decay=self.config.weight_decay)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(state_dict={}, lora=self.policy.adapter_state(), best=self.best_score)
+        self.save_adapter(LATEST_ADAPTER)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.policy.load_adapter_state(checkpoint["lora"], Path(self.config.out) / CHECKPOINT)
+        self.best_score = checkpoint["best"]

@@ -1,0 +1,50 @@
+"""`poca train`: check everything, load the models, train, report."""
+
+import re
+from collections.abc import Sequence
+
+from common.config import load_config
+from common.console import console, warn
+from common.curriculum import Curriculum
+from common.ranks import is_first_process
+from common.report import draw_report, print_before_after
+from common.run_folder import REPORT, claim
+from common.training import fit
+from poca.config import PolicyConfig
+from poca.data import PromptData
+from poca.grpo import GRPO
+from poca.parts import Drawing, Judges
+
+
+def train(arguments: Sequence[str]) -> None:
+    config = load_config(PolicyConfig, arguments, presets="poca")
+    drawing, judges = Drawing.from_config(config), Judges.from_config(config)
+    data = PromptData(config, drawing.generator.prepare)
+    if list(judges.rewards) == ["ocr"] and not config.kl_weight:
+        warn("with a text reward alone and kl_weight=0, nothing protects the rest of the picture")
+
+    with claim(config) as folder:
+        console.print(f"{len(data.prompts)} prompts train, and {len(data.held_out)} are held out")
+        module = GRPO(config, data, drawing.load_policy(), judges)
+        callbacks = []
+        if config.curriculum:
+            callbacks.append(Curriculum(config.curriculum, module, config.prompts_per_step))
+        summary = fit(module, config, callbacks, autocast=False)
+        if is_first_process():
+            with module.policy.base_model():
+                before = module.held_out_pictures()
+            pictures = {"held out, before": before, "held out, after": module.held_out_pictures()}
+            draw_report(folder, _panels([*judges.rewards, *judges.measures]), pictures)
+            print_before_after(summary)
+            console.print(f"Pictures and curves: {folder / REPORT}")
+
+
+def _panels(names: Sequence[str]) -> dict[str, str]:
+    return {
+        "text accuracy, held out": "eval/(sen_acc|ned)$",
+        **{name: f"(reward|eval)/{re.escape(name)}$" for name in names},
+        "samples in each Pareto front": "pareto/.*_size",
+        "groups": "groups/(conflict_rate|flat)",
+        "gradient norm": "update/grad_norm",
+        "seconds a step": "time/(rollout|rewards|update)",
+    }

@@ -1,0 +1,22 @@
+# IDSpect post-training on the embedded generator: plain GRPO on the fused reward.
+# With rewards.ocr.semantic_weight=1 it is the OCR-only baseline.
+out: runs/idspect
+prompts: builtin:characters
+eval_prompts: builtin:held-out-characters
+steps: 200
+eval_every: 200
+generator:
+  hint: 10  # OCR is mostly content here, while strokes are still wrong
+rewards:
+  ocr:
+    _target_: idspect.Inspector
+  clip: null
+  aesthetic: null
+advantage:
+  method: sum
+curriculum: null
+evaluation:
+  best_by: glyph_correlation
+  measures:
+    glyph_correlation:
+      _target_: poca.generators.signs.fidelity.glyph_correlation

@@ -1,0 +1,174 @@
+"""The IDS reader: pixels of a text line in, IDS tokens out. Plain torch."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from common.errors import InputError, require, require_between, require_positive
+from common.files import FORMAT, check_format, replacing
+from common.images import is_column
+from common.ranks import batched
+from idspect.reader.attention import HEAD_WIDTH
+from idspect.reader.locator import Locator
+from idspect.reader.nrtr import END, NRTR
+from idspect.reader.svtr import SVTRv2
+from idspect.reader.windows import glyph_windows, line_window, lying, lying_boxes
+
+WEIGHTS_NAME = "reader.safetensors"
+SHIPPED_WEIGHTS = Path(__file__).parents[1] / "data" / WEIGHTS_NAME
+PADDING = -100  # cross_entropy ignores it
+THICKEST_LINE = 56  # pixels; windows are cut without a low-pass filter, so lines shrink first
+LINES_PER_BATCH, WINDOWS_PER_BATCH = 64, 256
+
+
+@dataclass
+class ReaderConfig:
+    widths: list[int] = field(default_factory=lambda: [64, 96, 192])
+    depths: list[int] = field(default_factory=lambda: [1, 1, 2])
+    local_blocks: int = 2
+    decoder_depth: int = 2
+    mlp_ratio: int = 2
+    dropout: float = 0.0
+    max_tokens: int = 64
+    # Null reads one glyph at a time. A number reads whole lines, squeezed to that many pixels.
+    line_width: int | None = None
+
+    def __post_init__(self) -> None:
+        require(
+            len(self.widths) == 3 and all(w > 0 and w % HEAD_WIDTH == 0 for w in self.widths),
+            f"reader.widths must be three multiples of {HEAD_WIDTH}",
+        )
+        require(
+            len(self.depths) == 3 and min(self.depths) > 0, "reader.depths must be three counts"
+        )
+        require_positive(self, "decoder_depth", "mlp_ratio", "max_tokens", prefix="reader.")
+        require_between(self, 0, 0.9, "dropout", prefix="reader.")
+        require(self.line_width is None or self.line_width >= 32, "reader.line_width is below 32")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one window holds."""
+
+    box: np.ndarray  # x0, y0, x1, y1 in the line's crop
+    tokens: list[str]
+    probability: float
+
+
+def find_weights(path: str | Path | None) -> Path:
+    """From a weights file or a training run's folder. By default, the shipped reader's."""
+    path = Path(path or SHIPPED_WEIGHTS)
+    path = path / WEIGHTS_NAME if path.is_dir() else path
+    require(path.is_file(), f"reader: {path} does not exist")
+    return path
+
+
+class Reader(nn.Module):
+    def __init__(self, config: ReaderConfig, vocabulary: Sequence[str]) -> None:
+        super().__init__()
+        self.config, self.vocabulary = config, list(vocabulary)
+        self.ids = {token: number for number, token in enumerate(vocabulary, END + 1)}
+        self.locator = None if config.line_width else Locator()
+        self.encoder = SVTRv2(
+            config.widths, config.depths, config.local_blocks, config.mlp_ratio, config.dropout
+        )
+        self.decoder = NRTR(
+            len(vocabulary) + 1,
+            config.widths[-1],
+            config.decoder_depth,
+            config.mlp_ratio,
+            config.dropout,
+            config.max_tokens,
+        )
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def encode_targets(self, sequences: Sequence[Sequence[str]]) -> Tensor:
+        """[N, L]: each sequence's ids, END, then PADDING."""
+        limit = self.config.max_tokens
+        rows = [torch.tensor([*(self.ids[t] for t in tokens[:limit]), END]) for tokens in sequences]
+        return nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PADDING)
+
+    def loss(self, windows: Tensor, targets: Tensor, label_smoothing: float) -> Tensor:
+        """Mean cross-entropy per token."""
+        lengths, order = (targets != PADDING).sum(1).sort(stable=True)
+        memory, targets = self.encoder(windows[order]), targets[order]
+        total = memory.new_zeros((), dtype=torch.float32)
+        # Decoding short and long sequences apart halves the padding.
+        cuts = [len(order) // 2, len(order) * 7 // 8]
+        parts = (whole.tensor_split(cuts) for whole in (memory, targets, lengths))
+        for part, wanted, length in zip(*parts, strict=True):
+            if len(part):
+                wanted = wanted[:, : length[-1]]
+                logits = self.decoder(part, wanted).flatten(0, 1).float()
+                total = total + F.cross_entropy(
+                    logits, wanted.flatten(), reduction="sum", label_smoothing=label_smoothing
+                )
+        return total / lengths.sum()
+
+    @torch.inference_mode()
+    def read(self, lines: Sequence[np.ndarray]) -> list[list[Reading]]:
+        """The non-empty windows of each upright line or column [H, W, 3], in reading order."""
+        cuts = [self._cut(line) for line in lines]
+        if not any(len(boxes) for boxes, _ in cuts):
+            return [[] for _ in lines]
+        decoded = iter(self.read_windows(np.concatenate([windows for _, windows in cuts])))
+        readings = [[Reading(box, *next(decoded)) for box in boxes] for boxes, _ in cuts]
+        return [[reading for reading in line if reading.tokens] for line in readings]
+
+    def read_tokens(self, lines: Sequence[np.ndarray]) -> list[list[str]]:
+        readings = (line for batch in batched(lines, LINES_PER_BATCH) for line in self.read(batch))
+        return [[token for reading in line for token in reading.tokens] for line in readings]
+
+    @torch.inference_mode()
+    def read_windows(self, windows: np.ndarray) -> list[tuple[list[str], float]]:
+        decoded = []
+        for batch in torch.from_numpy(windows).split(WINDOWS_PER_BATCH):
+            memory = self.encoder(batch.to(self.decoder.positions.device))
+            rows, probabilities = self.decoder.greedy(memory)
+            for row, probability in zip(rows.tolist(), probabilities.tolist(), strict=True):
+                decoded.append(([self.vocabulary[i - 1] for i in row if i != END], probability))
+        return decoded
+
+    def _cut(self, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        height, width, _ = line.shape
+        vertical = is_column(line)
+        if not self.locator:
+            window = line_window(line, self.config.line_width or 0, vertical)
+            return np.array([[0, 0, width, height]]), window
+        scale = min(1, THICKEST_LINE / min(height, width))
+        line = cv2.resize(line, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        locate = self.locator.locate
+        boxes = lying_boxes(locate(lying(line))) if vertical else locate(line)
+        return boxes / scale, glyph_windows(line, boxes)
+
+    def save(self, path: Path) -> None:
+        weights = {
+            name: (tensor.half() if tensor.is_floating_point() else tensor).contiguous()
+            for name, tensor in self.state_dict().items()
+        }
+        metadata = {"format": FORMAT, "config": asdict(self.config), "vocabulary": self.vocabulary}
+        with replacing(path) as partial:
+            save_file(weights, partial, {"idspect": json.dumps(metadata)})
+
+    @classmethod
+    def load(cls, path: str | Path | None = None) -> "Reader":
+        path = find_weights(path)
+        try:
+            with safe_open(path, "pt") as file:
+                metadata = json.loads((file.metadata() or {})["idspect"])
+        except (OSError, SafetensorError, KeyError):
+            raise InputError(f"{path} is not an IDS reader's weights") from None
+        check_format(metadata["format"], path)
+        with torch.random.fork_rng(devices=[]):  # leave the caller's random state alone
+            reader = cls(ReaderConfig(**metadata["config"]), metadata["vocabulary"])
+        reader.load_state_dict(load_file(path))
+        return reader.eval().requires_grad_(False)

@@ -1,0 +1,85 @@
+"""The NRTR decoder: a post-norm Transformer that spells IDS tokens from the encoder's grid."""
+
+import math
+from collections.abc import Iterable
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from idspect.reader.attention import SelfAttention, attend, feed_forward, split_heads
+
+END = 0  # also starts a sequence
+PerLayer = list[list[Tensor]]  # each layer's keys and values
+
+
+class Layer(nn.Module):
+    def __init__(self, width: int, mlp_ratio: int, dropout: float) -> None:
+        super().__init__()
+        self.self_attention = SelfAttention(width, causal=True)
+        self.query, self.out = nn.Linear(width, width), nn.Linear(width, width)
+        self.keys_values = nn.Linear(width, 2 * width)
+        self.mlp = feed_forward(width, mlp_ratio, nn.ReLU())
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
+        self.drop = nn.Dropout(dropout)
+
+    def forward(self, tokens: Tensor, seen: list[Tensor], cache: list[Tensor] | None) -> Tensor:
+        tokens = self.norms[0](tokens + self.drop(self.self_attention(tokens, cache)))
+        (query,) = split_heads(self.query(tokens), 1)
+        tokens = self.norms[1](tokens + self.drop(self.out(attend(query, *seen))))
+        return self.norms[2](tokens + self.drop(self.mlp(tokens)))
+
+
+class NRTR(nn.Module):
+    positions: Tensor
+
+    def __init__(
+        self, classes: int, width: int, depth: int, mlp_ratio: int, dropout: float, max_tokens: int
+    ) -> None:
+        super().__init__()
+        self.max_tokens, self.scale = max_tokens, math.sqrt(width)
+        self.embedding = nn.Embedding(classes, width)
+        nn.init.normal_(self.embedding.weight, std=1 / self.scale)
+        angles = torch.arange(max_tokens + 1)[:, None] / 1e4 ** (torch.arange(0, width, 2) / width)
+        self.register_buffer("positions", torch.cat([angles.sin(), angles.cos()], 1), False)
+        self.layers = nn.ModuleList(Layer(width, mlp_ratio, dropout) for _ in range(depth))
+        self.head = nn.Linear(width, classes, bias=False)
+
+    def _look(self, memory: Tensor) -> PerLayer:
+        layers = cast(Iterable[Layer], self.layers)
+        return [split_heads(layer.keys_values(memory), 2) for layer in layers]
+
+    def _logits(
+        self, previous: Tensor, start: int, seen: PerLayer, caches: PerLayer | None
+    ) -> Tensor:
+        tokens = self.embedding(previous) * self.scale
+        tokens = (tokens + self.positions[start : start + previous.shape[1]]).to(seen[0][0].dtype)
+        for number, layer in enumerate(self.layers):
+            tokens = layer(tokens, seen[number], caches[number] if caches else None)
+        return self.head(tokens)
+
+    def forward(self, memory: Tensor, targets: Tensor) -> Tensor:
+        """Logits [N, L, classes] for `targets` [N, L], each given the true ones before it."""
+        previous = nn.functional.pad(targets[:, :-1].clamp(min=0), (1, 0), value=END)
+        return self._logits(previous, 0, self._look(memory), None)
+
+    def greedy(self, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Tokens [N, max_tokens], END-padded, and each sequence's probability [N]."""
+        tokens = memory.new_full((len(memory), self.max_tokens), END, dtype=torch.long)
+        probability = torch.ones(len(memory), device=memory.device)
+        active = torch.arange(len(memory), device=memory.device)
+        seen, previous = self._look(memory), tokens[:, :1]
+        caches: PerLayer = [[] for _ in self.layers]
+        for position in range(self.max_tokens):
+            logits = self._logits(previous, position, seen, caches)
+            confidence, previous = logits.float().softmax(-1).max(-1)
+            tokens[active, position] = previous[:, 0]
+            probability[active] *= confidence[:, 0]
+            going = previous[:, 0] != END
+            if not going.any():
+                break
+            if not going.all():  # finished sequences leave the batch
+                active, previous = active[going], previous[going]
+                seen = [[part[going] for part in layer] for layer in seen]
+                caches = [[part[going] for part in layer] for layer in caches]
+        return tokens, probability

@@ -1,0 +1,112 @@
+"""Training the IDS reader on IDSynth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from rapidfuzz.distance import Levenshtein
+from torch import Tensor
+
+from common.config import load_config
+from common.console import console
+from common.curriculum import Curriculum, CurriculumConfig
+from common.errors import require, require_between, require_positive
+from common.ranks import is_first_process, map_shared
+from common.report import draw_report, print_before_after
+from common.run_folder import claim
+from common.seeds import pick, rng_for
+from common.supervised import SupervisedConfig, SupervisedModule
+from common.training import fit
+from idspect.lexicon import load_lexicon
+from idspect.reader.data import ReaderData
+from idspect.reader.evaluation import measure_lines, synthetic_sets
+from idspect.reader.model import WEIGHTS_NAME, Reader, ReaderConfig
+from idspect.synth.lines import IDSynth, SynthConfig, draw_line
+
+
+@dataclass
+class ReaderTrainingConfig(SupervisedConfig):
+    """The defaults are the `quick` preset."""
+
+    out: str = "runs/reader"
+    steps: int = 5000
+    batch_size: int = 96  # windows
+    eval_every: int = 1000
+    eval_lines: int = 100  # in each set
+    label_smoothing: float = 0.0
+    lines: int | None = None  # the size of the data set; null never repeats a line
+    lexicon: str | None = None  # an IDS.TXT, in place of the packaged table
+    reader: ReaderConfig = field(default_factory=ReaderConfig)
+    synth: SynthConfig = field(default_factory=lambda: SynthConfig(alphabet="gb2312"))
+    curriculum: CurriculumConfig | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "eval_lines", *(["lines"] if self.lines is not None else []))
+        require_between(self, 0, 0.5, "label_smoothing")
+        require(
+            not self.reader.line_width or (self.synth.max_tokens or 1e9) <= self.reader.max_tokens,
+            "a whole-line reader needs synth.max_tokens, no larger than reader.max_tokens",
+        )
+
+
+class ReaderTraining(SupervisedModule):
+    config: ReaderTrainingConfig
+
+    def __init__(self, config: ReaderTrainingConfig, synth: IDSynth) -> None:
+        reader = Reader(config.reader, synth.lexicon.vocabulary)
+        data = ReaderData(config, synth, reader, config.lines)
+        super().__init__(data, config, losses=["tokens", "boxes"] if reader.locator else ["tokens"])
+        self.reader, self.synth = reader, synth
+        self.held_out_sets = synthetic_sets(synth, config.eval_lines)
+
+    def losses(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        smoothing = self.config.label_smoothing
+        losses = {"tokens": self.reader.loss(batch["windows"], batch["targets"], smoothing)}
+        if self.reader.locator:
+            losses["boxes"] = self.reader.locator.loss(batch["strips"], batch["columns"])
+        return losses
+
+    def evaluate(self) -> dict[str, float]:
+        return {
+            f"{name}_{kind}": value
+            for name, lines in self.held_out_sets.items()
+            for kind, value in measure_lines(self.reader, lines, self.synth.lexicon).items()
+        }
+
+    def score_items(self, items: Sequence[int], samples: int) -> list[float]:
+        """For the curriculum: the token similarity of a line that repeats the character."""
+        synth = self.synth
+
+        def score(batch: Sequence[int]) -> list[float]:
+            lines = []
+            for item in batch:
+                rng, character = rng_for(synth.seed, "difficulty", item), synth.alphabet[item]
+                face = pick(rng, [face for face in synth.faces if character in face.characters])
+                lines.append(draw_line(character * samples, face, rng, clean=False))
+            read = iter(self.reader.read_tokens([line.picture for line in lines if line]))
+            similarity, decompose = Levenshtein.normalized_similarity, synth.lexicon.decompose
+            return [similarity(next(read), decompose(line.text)) if line else 0 for line in lines]
+
+        self.eval()
+        scores = map_shared(score, items, batch_size=256)
+        self.train()
+        return scores
+
+
+def train(arguments: Sequence[str]) -> None:
+    config = load_config(ReaderTrainingConfig, arguments, presets="reader")
+    synth = IDSynth(config.synth, load_lexicon(config.lexicon), config.seed)
+    with claim(config) as folder:
+        console.print(f"IDSynth: {len(synth.alphabet)} characters in {len(synth.faces)} faces")
+        torch.manual_seed(config.seed)
+        module = ReaderTraining(config, synth)
+        callbacks = []
+        if config.curriculum:
+            callbacks.append(Curriculum(config.curriculum, module, config.batch_size))
+        summary = fit(module, config, callbacks)
+        if is_first_process():
+            module.reader.save(folder / WEIGHTS_NAME)
+            draw_report(folder, {"loss": "loss/", "exact IDS, held out": "eval/.*_exact"})
+            print_before_after(summary)
+            console.print(f"Use it with --reader {folder}")

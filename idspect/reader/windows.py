@@ -1,0 +1,49 @@
+"""Cutting what the reader sees out of a line. Training and inspection share this."""
+
+import cv2
+import numpy as np
+
+HEIGHT = 32
+MARGIN = 0.08  # around a glyph's box, as a share of its size
+
+
+def lying(picture: np.ndarray) -> np.ndarray:
+    """Swap x and y, which makes a column look like a line. Its own inverse."""
+    return np.ascontiguousarray(picture.swapaxes(0, 1))
+
+
+def lying_boxes(boxes: np.ndarray) -> np.ndarray:
+    return boxes[:, [1, 0, 3, 2]]
+
+
+def glyph_windows(picture: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Boxes [N, 4] of an upright picture to windows [N, 1, HEIGHT, HEIGHT]."""
+    windows = np.empty((len(boxes), HEIGHT, HEIGHT, 3), np.uint8)
+    for window, box in zip(windows, boxes, strict=True):
+        step = (box[2:] - box[:2]) * (1 + 2 * MARGIN) / HEIGHT
+        corner = (box[:2] + box[2:]) / 2 - step * (HEIGHT - 1) / 2 - 0.5
+        to_picture = np.column_stack([np.diag(step), corner])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        cv2.warpAffine(picture, to_picture, (HEIGHT, HEIGHT), window, flags, cv2.BORDER_REPLICATE)
+    return _ink_channel(windows)
+
+
+def line_window(picture: np.ndarray, width: int, vertical: bool) -> np.ndarray:
+    """A whole line as one window [1, 1, HEIGHT, width]. A column is laid down first."""
+    picture = lying(picture) if vertical else picture
+    return _ink_channel(cv2.resize(picture, (width, HEIGHT), interpolation=cv2.INTER_AREA)[None])
+
+
+def _ink_channel(windows: np.ndarray) -> np.ndarray:
+    """Project on the colour axis of most variance, with the middle brighter than the rim.
+
+    The network then spends nothing on colours, and red on equally bright green stays visible.
+    """
+    count, height, width, _ = windows.shape
+    pixels = windows.reshape(count, height * width, 3).astype(np.float32)
+    pixels -= np.full((1, height * width), 1 / (height * width), np.float32) @ pixels
+    variances, axes = np.linalg.eigh(pixels.swapaxes(1, 2) @ pixels / (height * width))
+    ink = (pixels @ axes[..., -1:]).reshape(count, height, width)
+    polarity = np.where(ink[:, 3:-3, 3:-3].sum((1, 2)) < 0, -1, 1)
+    scale = polarity / (np.sqrt(variances[:, -1].clip(0)) + 4)
+    return (ink * scale[:, None, None]).astype(np.float32)[:, None]

@@ -1,0 +1,82 @@
+"""`idspect synth`: IDSynth on disk, as WebDataset shards. The defaults make IDSynth-1M."""
+
+import io
+import json
+import tarfile
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import cv2
+from PIL import Image
+from rich.progress import track
+
+from common.config import load_config
+from common.console import console
+from common.errors import require, require_positive
+from common.files import FORMAT, locked_folder, read_text, replacing, write_json
+from idspect.lexicon import load_lexicon
+from idspect.synth.lines import IDSynth, SynthConfig
+
+DESCRIPTION = "dataset.json"
+
+
+@dataclass
+class ShardsConfig:
+    out: str = "runs/idsynth-1m"
+    seed: int = 0
+    lines: int = 1_000_000
+    lines_per_shard: int = 5000
+    workers: int = 2
+    lexicon: str | None = None
+    synth: SynthConfig = field(default_factory=lambda: SynthConfig(max_tokens=100))
+
+    def __post_init__(self) -> None:
+        require_positive(self, "lines", "lines_per_shard", "workers")
+
+
+def shard_path(config: ShardsConfig, first_line: int) -> Path:
+    return Path(config.out) / f"idsynth-{first_line // config.lines_per_shard:06}.tar"
+
+
+def write_shard(config: ShardsConfig, synth: IDSynth, first_line: int) -> None:
+    cv2.setNumThreads(1)  # the other cores write other shards
+    with replacing(shard_path(config, first_line)) as path, tarfile.open(path, "w") as shard:
+        for number in range(first_line, min(first_line + config.lines_per_shard, config.lines)):
+            line, jpeg = synth.line(number), io.BytesIO()
+            Image.fromarray(line.picture).save(jpeg, "JPEG", quality=95)
+            label = {
+                "text": line.text,
+                "ids": synth.lexicon.decompose(line.text),
+                "boxes": line.boxes.astype(float).round(1).tolist(),
+                "vertical": line.vertical,
+                "font": line.family,
+            }
+            files = {"jpg": jpeg.getvalue(), "json": json.dumps(label, ensure_ascii=False).encode()}
+            for suffix, content in files.items():
+                entry = tarfile.TarInfo(f"{number:09}.{suffix}")
+                entry.size = len(content)
+                shard.addfile(entry, io.BytesIO(content))
+
+
+def synthesize(arguments: Sequence[str]) -> None:
+    config = load_config(ShardsConfig, arguments, presets="synth")
+    synth = IDSynth(config.synth, load_lexicon(config.lexicon), config.seed)
+    description = {k: v for k, v in asdict(config).items() if k not in ("out", "workers")}
+    description |= {"format": FORMAT, "faces": [face.path.name for face in synth.faces]}
+    with locked_folder(Path(config.out), marker=DESCRIPTION) as folder:
+        if (folder / DESCRIPTION).exists():
+            old = json.loads(read_text(folder / DESCRIPTION))
+            changed = ", ".join(key for key in description if description[key] != old.get(key))
+            require(not changed, f"{folder} was made with other {changed}; choose another out")
+        write_json(folder / DESCRIPTION, description)
+        starts = range(0, config.lines, config.lines_per_shard)
+        missing = [start for start in starts if not shard_path(config, start).exists()]
+        with ProcessPoolExecutor(config.workers, get_context("spawn")) as pool:
+            written = pool.map(partial(write_shard, config, synth), missing)
+            done = len(starts) - len(missing)
+            list(track(written, "shards", len(starts), done, console=console))
+    console.print(f"{config.lines} lines in {len(starts)} shards are in {folder}")

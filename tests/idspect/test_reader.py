@@ -1,0 +1,109 @@
+import json
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import assert_identical, draw_text, run
+from safetensors.torch import load_file
+from torch.nn import functional as F
+
+from common.run_log import read_metrics
+from idspect import Inspector, decompose
+from idspect.lexicon import load_lexicon
+from idspect.reader.attention import attend
+from idspect.reader.evaluation import measure
+from idspect.reader.model import Reader, ReaderConfig
+from idspect.reader.nrtr import END
+from idspect.reader.training import ReaderTraining
+
+SMALL = """reader.widths=[32,32,64] reader.depths=[1,1,1] reader.decoder_depth=1 batch_size=16
+eval_lines=2 log_every=1 synth.fonts=fonts wandb.mode=disabled trainer.accelerator=cpu""".split()
+
+
+@pytest.fixture(autouse=True)
+def _bundled_font_only(_work_in_a_scratch_folder):
+    Path("fonts").mkdir()
+
+
+@pytest.fixture
+def random_reader():
+    torch.manual_seed(0)
+    return Reader(ReaderConfig(widths=[32, 32, 64], max_tokens=12), list("abc")).eval()
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_equals_torchs(causal):
+    inputs = torch.randn(3, 2, 2, 5, 32)
+    stock = F.scaled_dot_product_attention(*inputs, is_causal=causal).transpose(1, 2).flatten(2)
+    torch.testing.assert_close(attend(*inputs, causal), stock)
+
+
+def test_cached_decoding_equals_the_parallel_pass(random_reader):
+    memory = 3 * torch.randn(32, 4, 64)
+    tokens, probability = random_reader.decoder.greedy(memory)
+    confidence, predicted = random_reader.decoder(memory, tokens).softmax(-1).max(-1)
+    spoken = (tokens == END).cumsum(1) - (tokens == END).int() == 0  # up to and with the END
+    assert len(spoken.sum(1).unique()) > 2  # sequences left the batch at different times
+    assert torch.equal(predicted[spoken], tokens[spoken])
+    torch.testing.assert_close(confidence.where(spoken, 1).prod(1), probability)
+
+
+def test_the_loss_in_parts_equals_the_loss_at_once(random_reader):
+    windows = torch.randn(9, 1, 32, 32)
+    targets = random_reader.encode_targets(["abcabc"[: n % 7] for n in range(9, 0, -1)])
+    logits = random_reader.decoder(random_reader.encoder(windows), targets)
+    torch.testing.assert_close(
+        random_reader.loss(windows, targets, 0), F.cross_entropy(logits.mT, targets)
+    )
+
+
+def test_measures_by_hand():
+    readings = [decompose("从人"), decompose("女女")]
+    assert measure(readings, ["从 a 口", "女"], load_lexicon()) == pytest.approx(
+        {"exact": 2 / 4, "similarity": (3 / 4 + 1 / 2) / 2}
+    )
+
+
+def test_training_learns_and_resumes_exactly(monkeypatch):
+    settings = [*SMALL, "steps=30", "lr=0.01", "curriculum={pool: 0.1}"]
+    run("idspect", "train", *settings, "out=unbroken")
+    rows = read_metrics(Path("unbroken"))
+    for name in ("loss/tokens", "loss/boxes"):
+        assert rows[-1][name] < 0.7 * rows[1][name]
+    assert rows[-1]["curriculum/stage"] == 3
+
+    training_step = ReaderTraining.training_step
+
+    def interrupted(module, step):
+        if step == 13:
+            signal.raise_signal(signal.SIGINT)
+        return training_step(module, step)
+
+    monkeypatch.setattr(ReaderTraining, "training_step", interrupted)
+    run("idspect", "train", *settings, "out=resumed", status=130)
+    run("idspect", "train", *settings, "out=resumed", "workers=1")
+    assert_identical(*(load_file(f"{out}/reader.safetensors") for out in ("unbroken", "resumed")))
+
+
+def test_the_papers_preset_reads_whole_lines():
+    run("idspect", "train", "paper", *SMALL, "batch_size=2", "steps=2", "workers=0", "out=run")
+    reader = Reader.load("run")
+    assert reader.locator is None and reader.config.max_tokens == 100
+    (tokens,) = Inspector(reader="run").read([draw_text({(4, 0): "欢迎光临"}, (170, 60))])
+    assert len(tokens) <= 100
+
+
+def test_the_shipped_reader_holds_its_accuracy():
+    measures = json.loads(run("idspect", "eval", "--lines", "60", "--json").stdout)
+    assert measures["clean"]["exact"] > 0.93
+    assert measures["unseen_characters"]["exact"] > 0.8
+
+
+def test_eval_takes_a_manifest_of_crops():
+    draw_text({(4, 0): "欢迎光临"}, (170, 60)).save("line.png")
+    Path("lines.csv").write_text("image,text\nline.png,欢迎光顾\n", "utf-8")
+    assert (
+        json.loads(run("idspect", "eval", "lines.csv", "--json").stdout)["lines.csv"]["exact"]
+        == 0.75
+    )

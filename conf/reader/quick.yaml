@@ -1,2 +1,2 @@
-# Learns visibly from scratch in a quarter of an hour on two cores. These are the defaults.
+# Learns visibly from scratch within a quarter of an hour on two cores. These are the defaults.
 {}

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 HEIGHT, STRIDE = 32, 4  # pixels of a strip, and of a column of predictions
 GAP = 16  # blank pixels before and after a line
 MIN_SCORE = 0.35
+LOOSE_BELOW = 0.85  # of a crop's height, taken up by its glyphs and a small margin
 MAX_OVERLAP = 0.4  # of the narrower box
 
 
@@ -51,6 +52,16 @@ class Locator(nn.Module):
 
     def locate(self, line: np.ndarray) -> np.ndarray:
         """Boxes [N, 4] of the ideographs in a lying line [H, W, 3], from left to right."""
+        boxes = self._locate(line)
+        if len(boxes):  # a detector's crop of a short line can be half margin: look again, closer
+            top, bottom = boxes[:, 1].min(), boxes[:, 3].max()
+            margin = (bottom - top) / 10
+            top, bottom = max(round(top - margin), 0), min(round(bottom + margin), len(line))
+            if 0.3 < (bottom - top) / len(line) < LOOSE_BELOW:
+                return self._locate(line[top:bottom]) + np.array([0, top, 0, top])
+        return boxes
+
+    def _locate(self, line: np.ndarray) -> np.ndarray:
         strip, scale = to_strip(line)
         device = self.head.weight.device
         predicted = self(torch.from_numpy(strip)[None].to(device))[0].cpu()

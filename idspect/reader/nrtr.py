@@ -25,8 +25,9 @@ class Layer(nn.Module):
 
     def forward(self, tokens: Tensor, seen: list[Tensor], cache: list[Tensor] | None) -> Tensor:
         tokens = self.norms[0](tokens + self.drop(self.self_attention(tokens, cache)))
+        keys, values = seen
         (query,) = split_heads(self.query(tokens), 1)
-        tokens = self.norms[1](tokens + self.drop(self.out(attend(query, *seen))))
+        tokens = self.norms[1](tokens + self.drop(self.out(attend(query, keys, values))))
         return self.norms[2](tokens + self.drop(self.mlp(tokens)))
 
 

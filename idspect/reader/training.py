@@ -29,7 +29,7 @@ class ReaderTrainingConfig(SupervisedConfig):
     """The defaults are the `quick` preset."""
 
     out: str = "runs/reader"
-    steps: int = 5000
+    steps: int = 3000
     batch_size: int = 96  # windows
     eval_every: int = 1000
     eval_lines: int = 100  # in each set

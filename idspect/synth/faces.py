@@ -6,12 +6,10 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
-from platformdirs import user_data_path
 
 from common.errors import InputError, require
-from common.fonts import Face, default_face
+from common.fonts import FONT_FOLDER, Face, default_face
 
-FONT_FOLDER = user_data_path("poca-idspect") / "fonts"  # where `make fonts` puts them
 EM = 40  # pixels
 CELL = 56  # side of the square that one glyph is drawn in
 _ORIGIN = 8, 42

@@ -3,7 +3,8 @@ ARGS ?=
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup train-poca train-idspect train-ids-reader pretrain-generator fonts lexicon test lint
+.PHONY: setup train-poca train-idspect train-ids-reader pretrain-generator fonts lexicon
+.PHONY: test lint gpu-check
 
 setup: $(READY)
 
@@ -21,11 +22,13 @@ train-idspect: $(READY)
 train-ids-reader: $(READY)
 	$(BIN)/idspect train $(ARGS)
 
-pretrain-generator: $(READY)
+# Without ARGS, both stages of the shipped weights.
+pretrain-generator: $(READY) $(if $(ARGS),,fonts)
 	$(BIN)/poca pretrain $(ARGS)
+	$(if $(ARGS),,$(BIN)/poca pretrain typefaces)
 
 fonts: $(READY)
-	scripts/get_fonts.sh "$$($(BIN)/python -c 'from idspect.synth.faces import FONT_FOLDER; print(FONT_FOLDER)')"
+	scripts/get_fonts.sh "$$($(BIN)/python -c 'from common.fonts import FONT_FOLDER; print(FONT_FOLDER)')"
 
 lexicon: $(READY)
 	mkdir -p build
@@ -34,6 +37,9 @@ lexicon: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest $(ARGS)
+
+gpu-check: $(READY)
+	$(BIN)/python tests/gpu_check.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -30,11 +30,17 @@ Precision = Literal["fp32", "bf16", "auto"]  # "auto" is bf16 where the hardware
 @dataclass
 class TrainerConfig:
     accelerator: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    devices: int = 1
+    devices: int = 1  # on each node
+    nodes: int = 1
+    strategy: Literal["ddp", "fsdp"] = "ddp"  # with more than one rank
     precision: Precision = "fp32"
 
     def __post_init__(self) -> None:
-        require_positive(self, "devices", prefix="trainer.")
+        require_positive(self, "devices", "nodes", prefix="trainer.")
+
+    @property
+    def ranks(self) -> int:
+        return self.devices * self.nodes
 
 
 @dataclass
@@ -68,11 +74,7 @@ def load_config(schema: type[ConfigT], arguments: Sequence[str], presets: str) -
     config = OmegaConf.structured(schema)
     overrides = list(arguments)
     if overrides and ("=" not in overrides[0] or Path(overrides[0]).is_file()):
-        path = _find_config(overrides.pop(0), presets)
-        with _explained(str(path)):
-            content = OmegaConf.create(read_text(path))
-            require(isinstance(content, DictConfig), "expected `key: value` lines")
-            config.merge_with(content)
+        _merge_file(config, _find_config(overrides.pop(0), presets), presets)
     for override in overrides:
         require("=" in override, f"{override}: expected key=value")
         with _explained(override):
@@ -86,11 +88,28 @@ def load_config(schema: type[ConfigT], arguments: Sequence[str], presets: str) -
         return cast(ConfigT, OmegaConf.to_object(config))
 
 
+def _merge_file(config: DictConfig, path: Path, presets: str) -> None:
+    """A file may start from a preset, with `extends: NAME`."""
+    with _explained(str(path)):
+        content = OmegaConf.create(read_text(path))
+        if not isinstance(content, DictConfig):
+            raise InputError("expected `key: value` lines")
+        if parent := content.pop("extends", None):
+            known = _presets(presets)
+            require(parent in known, f"extends: {parent} is no preset ({', '.join(known)})")
+            _merge_file(config, known[parent], presets)
+        config.merge_with(content)
+
+
+def _presets(folder: str) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(str(files("conf") / folder)).glob("*.yaml"))}
+
+
 def _find_config(name: str, presets: str) -> Path:
-    known = {path.stem: path for path in Path(str(files("conf") / presets)).glob("*.yaml")}
+    known = _presets(presets)
     if name in known:
         return known[name]
-    require(Path(name).is_file(), f"{name} is no file and no preset ({', '.join(sorted(known))})")
+    require(Path(name).is_file(), f"{name} is no file and no preset ({', '.join(known)})")
     return Path(name)
 
 

@@ -28,7 +28,7 @@ class CurriculumConfig:
     hard_up_to: float = 0.3
     trim: float = 0.05  # dropped at each end
     # Score a random pool this many times the size of what a stage draws. Null scores every item.
-    pool: float | None = 3.0
+    pool: float | None = 2.0
     samples: int = 2  # per item
 
     def __post_init__(self) -> None:
@@ -63,8 +63,10 @@ def difficulty_bins(
 
 
 class Learner(Protocol):
-    data: StepData
     run_log: RunLog
+
+    @property
+    def data(self) -> StepData: ...
 
     def score_items(self, items: Sequence[int], samples: int) -> list[float]:
         """How well the current weights do on each item, from 0 to 1."""

@@ -7,12 +7,14 @@ from pathlib import Path
 import noto_cjk
 from fontTools.ttLib import TTFont
 from PIL import ImageFont
+from platformdirs import user_data_path
 
 from common.errors import require
 from common.text import describe
 
 # In the ideographic em square the baseline lies this far below the top.
 BASELINE = 0.88
+FONT_FOLDER = user_data_path("poca-idspect") / "fonts"  # where `make fonts` puts them
 
 
 @dataclass(frozen=True)

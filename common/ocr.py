@@ -81,7 +81,7 @@ class Ocr:
         by_width = defaultdict(list)
         for index, line in enumerate(inputs):
             by_width[line.shape[-1]].append(index)
-        results = {}
+        results: dict[int, tuple[str, float]] = {}
         for indices in by_width.values():
             for batch in batched(indices, CROPS_PER_BATCH):
                 readings, _ = self._decode(_run(self._recognizer, [inputs[i] for i in batch]))

@@ -114,6 +114,7 @@ def hold_out(prompts: Sequence[Prompt], count: int) -> tuple[list[Prompt], list[
     for family in ordered[:-1]:
         if len(held) + len(family) <= count:
             held.update(family)
-    held = held or set(min(ordered, key=len))
+    smallest = min(ordered, key=len)
+    held = held or set(smallest)
     training = [prompt for index, prompt in enumerate(prompts) if index not in held]
     return training, [prompts[index] for index in sorted(held)]

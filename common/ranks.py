@@ -13,8 +13,11 @@ Result = TypeVar("Result")
 
 def is_first_process() -> bool:
     """Also answers before the processes have joined, from what launchers put in the environment."""
-    rank = os.getenv("RANK") or os.getenv("SLURM_PROCID") or os.getenv("LOCAL_RANK") or "0"
-    return int(rank) == 0
+    if rank := os.getenv("RANK"):  # torchrun
+        return int(rank) == 0
+    return not any(
+        int(os.getenv(name, "0")) for name in ("SLURM_PROCID", "NODE_RANK", "LOCAL_RANK")
+    )
 
 
 def my_share(items: Sequence[Item]) -> Sequence[Item]:
@@ -34,13 +37,35 @@ def gather(share: list[Result]) -> list[Result]:
     return [result for part in shares for result in part]
 
 
+def wait_for_all() -> None:
+    gather([])
+
+
+def in_lockstep(
+    share: Sequence[Item], batch_size: int, filler: Item
+) -> list[tuple[Sequence[Item], bool]]:
+    """Batches of this rank's share, and whether each is real. All ranks get equally many.
+
+    Under FSDP every pass of the network is a collective, so a rank that runs out of work must
+    go on with `filler`. Otherwise it would only wait, so this costs no time.
+    """
+    batches = [(batch, True) for batch in batched(share, batch_size)]
+    return batches + [([filler], False)] * (max(gather([len(batches)])) - len(batches))
+
+
+def map_my_share(
+    work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], batch_size: int
+) -> list[Result]:
+    batches = in_lockstep(my_share(items), batch_size, filler=items[0])
+    results = ((work(batch), is_real) for batch, is_real in batches)
+    return [result for batch, is_real in results if is_real for result in batch]
+
+
 def map_shared(
     work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], batch_size: int
 ) -> list[Result]:
-    """Run `work` on batches of `items`, split between the ranks."""
-    return gather(
-        [result for batch in batched(my_share(items), batch_size) for result in work(batch)]
-    )
+    """Run `work` on batches of `items`, split between the ranks. Every rank gets all results."""
+    return gather(map_my_share(work, items, batch_size))
 
 
 def batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
@@ -49,11 +74,10 @@ def batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
 
 def sum_gradients(parameters: Sequence[torch.Tensor]) -> None:
     """Add up all ranks' gradients in one call. A rank that made no backward pass adds zeros."""
-    if not dist.is_initialized():
-        return
     gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
     total = torch.cat([gradient.flatten() for gradient in gradients])
-    dist.all_reduce(total)
+    if dist.is_initialized():
+        dist.all_reduce(total)
     for parameter, part in zip(
         parameters, total.split([p.numel() for p in parameters]), strict=True
     ):

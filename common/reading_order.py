@@ -7,10 +7,10 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from common.alignment import align
-from common.images import COLUMN_RATIO
 from common.text import normalize
 
 MAX_GAP = 2.5  # line thicknesses, between two boxes of one line
+SQUARE = 1.25  # a box no more oblong than this is one glyph
 X, Y = 0, 1
 
 
@@ -22,7 +22,7 @@ def join_lines(quads: Sequence[np.ndarray]) -> list[list[int]]:
     size = high - low
     neighbours = []
     for along, across in [(X, Y), (Y, X)]:
-        fits = size[:, across] < COLUMN_RATIO * size[:, along]  # a lone glyph fits either way
+        fits = size[:, across] < SQUARE * size[:, along]  # a lone glyph fits either way
         thickness = size[:, across].clip(1)
         shared = np.minimum.outer(*[high[:, across]] * 2) - np.maximum.outer(*[low[:, across]] * 2)
         gaps = (low[None, :, along] - high[:, None, along]) / np.minimum.outer(thickness, thickness)

@@ -29,7 +29,10 @@ _MAY_CHANGE = (
     "micro_batch",
     "workers",
     "wandb",
+    "gradient_checkpointing",
     "trainer.devices",
+    "trainer.nodes",
+    "trainer.strategy",
     "trainer.accelerator",
 )
 

@@ -10,7 +10,7 @@ from torchmetrics import MeanMetric
 
 from common.config import RunConfig, TrainerConfig
 from common.data import StepData
-from common.errors import require_between, require_positive
+from common.errors import require, require_between, require_positive
 from common.training import StepModule
 
 WARM_UP, COOL_DOWN = 0.02, 0.6  # shares of the run
@@ -30,6 +30,10 @@ class SupervisedConfig(RunConfig):
         super().__post_init__()
         require_positive(self, "batch_size", "lr")
         require_between(self, 0, 1, "weight_decay")
+        require(self.trainer.strategy == "ddp", "trainer.strategy=fsdp is for post-training only")
+        require(
+            self.batch_size >= self.trainer.ranks, "batch_size is less than the number of ranks"
+        )
         require_between(self, 0, 256, "workers")
 
 
@@ -69,9 +73,13 @@ class SupervisedModule(StepModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Muon serves the hidden weight matrices; tables, heads, norms and biases get AdamW.
-        hidden, others = [], []
+        hidden: list[Tensor] = []
+        others: list[Tensor] = []
         for name, parameter in self.named_parameters():
             is_hidden = parameter.ndim > 1 and "embedding" not in name and "head" not in name
             (hidden if is_hidden else others).append(parameter)
-        groups = [{"params": hidden}, {"params": others, "use_fallback": True, "weight_decay": 0}]
+        groups: list[dict[str, Any]] = [
+            {"params": hidden},
+            {"params": others, "use_fallback": True, "weight_decay": 0},
+        ]
         return Muon(groups, lr=self.config.lr, weight_decay=self.config.weight_decay, nesterov=True)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from functools import cache
 
 from rapidfuzz.distance import Levenshtein
@@ -29,12 +30,15 @@ def ned(reading: str, target: str) -> float:
 
 def quoted_spans(prompt: str) -> list[str]:
     """The non-blank spans in straight, curly or corner quotes, in order."""
-    spans = (match[match.lastindex or 0].strip() for match in _QUOTED.finditer(prompt))
-    return [span for span in spans if span]
+    return list(filter(None, map(_inside, _QUOTED.finditer(prompt))))
 
 
-def without_quoted_spans(prompt: str) -> str:
-    return _QUOTED.sub(" ", prompt)
+def without_quoted_spans(prompt: str, only: Collection[str] | None = None) -> str:
+    return _QUOTED.sub(lambda m: " " if only is None or _inside(m) in only else m[0], prompt)
+
+
+def _inside(quotation: re.Match) -> str:
+    return quotation[quotation.lastindex or 0].strip()
 
 
 def is_ideograph(character: str) -> bool:

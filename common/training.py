@@ -21,6 +21,7 @@ from common.ranks import is_first_process
 from common.run_folder import CHECKPOINT, SUMMARY
 from common.run_log import RunLog
 from common.seeds import seed_for
+from common.sharding import FrozenShardsStrategy
 
 
 class StepModule(LightningModule):
@@ -50,12 +51,9 @@ class Monitor(Callback):
         self.module, self.config = module, config
         self.before: dict[str, float] = {}
         self.after: dict[str, float] = {}
+        self.seconds = 0.0  # up to the last step's end, over all parts of a resumed run
         self._started = time.perf_counter()
         self._shown = ""
-
-    @property
-    def seconds(self) -> float:
-        return time.perf_counter() - self._started
 
     def on_train_start(self, trainer: Trainer, _: LightningModule) -> None:
         done, resumed = self.module.data.steps_done, bool(self.before)
@@ -88,6 +86,7 @@ class Monitor(Callback):
         evaluation_is_due = done % config.eval_every == 0 or done == config.steps
         if evaluation_is_due:
             self.after = self._evaluate()
+        self.seconds = time.perf_counter() - self._started
         if evaluation_is_due or done % config.log_every == 0:
             log.scalars({**self.module.training_metrics(), "time/elapsed": self.seconds})
             shown = [key for key in self.module.headline if key in log.pending]
@@ -118,7 +117,8 @@ class Monitor(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.before, self.after = state_dict["before"], state_dict["after"]
-        self._started -= state_dict["seconds"]
+        self.seconds = state_dict["seconds"]
+        self._started -= self.seconds
 
 
 def fit(
@@ -130,9 +130,12 @@ def fit(
     monitor = Monitor(module, config)
     checkpointer = Checkpointer(module.data, folder / CHECKPOINT, config.checkpoint_every)
     bf16 = uses_bf16(config.trainer.precision, default_device(config.trainer))
+    shards = config.trainer.strategy == "fsdp" and config.trainer.ranks > 1
     trainer = Trainer(
         accelerator=config.trainer.accelerator,
         devices=config.trainer.devices,
+        num_nodes=config.trainer.nodes,
+        strategy=FrozenShardsStrategy(config.trainer.ranks) if shards else "auto",
         precision="bf16-mixed" if autocast and bf16 else "32-true",
         callbacks=[*callbacks, monitor, checkpointer],
         plugins=[AtomicCheckpointIO()],
@@ -155,7 +158,7 @@ def fit(
     if done < config.steps:
         console.print(f"Stopped and saved at step {done}. The same command resumes the run.")
         raise SystemExit(128 + checkpointer.stop_signal)
-    summary = {"steps": done, "seconds": round(monitor.seconds, 1)}
+    summary: dict[str, Any] = {"steps": done, "seconds": round(monitor.seconds, 1)}
     summary |= {"before": monitor.before, "after": monitor.after}
     if is_first_process():
         write_json(folder / SUMMARY, summary)

@@ -37,9 +37,12 @@ Sushi Tacos Gifts Films Yoga Art Camp Road
 """.split()
 
 
+def _quoted(lines: tuple[str, ...]) -> str:
+    return " and ".join(f"“{line}”" for line in lines)
+
+
 def _sign(*lines: str) -> Prompt:
-    quoted = " and ".join(f"“{line}”" for line in lines)
-    return Prompt(Style.random(rng_for("builtin", lines)).describe(quoted), lines)
+    return Prompt(Style.random(rng_for("builtin", lines)).describe(_quoted(lines)), lines)
 
 
 def _signs() -> list[Prompt]:
@@ -52,6 +55,26 @@ def _signs() -> list[Prompt]:
     return [_sign(*(lines.pop() for lines in layouts[n % len(layouts)])) for n in range(2400)]
 
 
+_SCENES = (
+    "a street at dusk, with a shop front whose sign reads {}",
+    "a minimalist poster with the large words {}",
+    "a wooden board above a door in an old town, carved with {}",
+    "a neon sign on a brick wall at night that spells {}",
+    "a paper shopping bag on a table, printed with {}",
+    "a chalkboard on the pavement, on which someone has written {}",
+    "a red banner over a market, with {} in gold",
+    "the cover of a travel magazine, titled {}",
+    "a delivery van with {} painted on its side",
+    "a watercolour postcard with the words {}",
+)
+
+
+def _scenes() -> list[Prompt]:
+    """The signs' texts in whole scenes, for generators that can draw those."""
+    texts = [sign.text for sign in _signs()]
+    return [Prompt(pick(rng_for("scene", t), _SCENES).format(_quoted(t)), t) for t in texts]
+
+
 def _characters(held_out: bool, count: int) -> list[Prompt]:
     """Four random common characters, which no language model can guess. A fifth are held out."""
     alphabet = [c for c in gb2312(1) if (seed_for("builtin", c) % 5 == 0) == held_out]
@@ -61,6 +84,7 @@ def _characters(held_out: bool, count: int) -> list[Prompt]:
 
 BUILTIN: dict[str, Callable[[], list[Prompt]]] = {
     "signs": _signs,
+    "scenes": _scenes,
     "characters": partial(_characters, held_out=False, count=2000),
     "held-out-characters": partial(_characters, held_out=True, count=256),
 }

@@ -1,7 +1,7 @@
 """The `poca` command. Imports wait until a command runs, so that `--help` answers at once."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -11,6 +11,8 @@ from common.errors import require
 app = new_app("Post-train an image generator to write text correctly.")
 data = new_app("Work with prompt files.")
 app.add_typer(data, name="data")
+
+BestOption = Annotated[bool, Option("--best", help="Use the best-evaluated adapter.")]
 
 
 @app.command()
@@ -31,7 +33,7 @@ def sample(
     ] = None,
     prompts: Annotated[str | None, Option(metavar="FILE", help="Draw each prompt in it.")] = None,
     seed: int = 0,
-    best: Annotated[bool, Option("--best", help="Use the best-evaluated adapter.")] = False,
+    best: BestOption = False,
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as generator.hint=12.")
     ] = None,
@@ -47,6 +49,22 @@ def sample(
 
     output = output or Path("samples" if prompts else "picture.png")
     sample(Path(runs[0]) if runs else None, prompt, prompts, output, best, seed, overrides or [])
+
+
+@app.command()
+@reports_errors
+def export(
+    run: Path,
+    kind: Annotated[Literal["diffusers", "comfyui", "merged"], Option("--format")] = "diffusers",
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="RUN/export/FORMAT if left out.")
+    ] = None,
+    best: BestOption = False,
+) -> None:
+    """Write a run's adapter for stock diffusers or ComfyUI, or merge it into the network."""
+    from poca.export import export
+
+    export(run, kind, output, best)
 
 
 @app.command()

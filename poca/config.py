@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from common.config import TARGET, Component, RunConfig
 from common.curriculum import CurriculumConfig
 from common.errors import require, require_between, require_positive
@@ -19,6 +21,8 @@ def _components(paths: dict[str, str]) -> dict[str, Component | None]:
 class LoraConfig:
     rank: int = 16
     alpha: float = 16.0
+    targets: list[str] | None = None  # ends of module names; null is the generator's choice
+    gaussian: bool = False  # peft's initialisation of that name, in place of its default
 
     def __post_init__(self) -> None:
         require_positive(self, "rank", "alpha", prefix="lora.")
@@ -27,22 +31,38 @@ class LoraConfig:
 @dataclass
 class RolloutConfig:
     steps: int = 6
-    # Each training step draws `noisy_steps` of these. Only they add noise, and only they train.
-    noisy_window: list[int] = field(default_factory=lambda: [0, 1, 2, 3])
-    noisy_steps: int = 1
+    guidance: float = 1.0
+    # Each training step draws `noisy_steps` of the steps in the window. Only they add noise, and
+    # only they train. A null window is every step but the last; a null count is the whole window.
+    noisy_window: list[int] | None = field(default_factory=lambda: [0, 1, 2])
+    noisy_steps: int | None = None
+    adjacent: bool = False  # draw steps that follow each other in the window
     shared_noise: bool = True  # a group starts from one latent
 
     def __post_init__(self) -> None:
-        window = self.noisy_window
         require_between(self, 2, 1000, "steps", prefix="rollout.")
+        require_between(self, 1, 1000, "guidance", prefix="rollout.")
+        window = self.window
         require(
             window
             and len(set(window)) == len(window)
-            and 0 <= min(window) <= max(window) < self.steps - 1,
+            and set(window) <= set(range(self.steps - 1)),
             f"rollout.noisy_window must be distinct steps from 0 to {self.steps - 2}: "
             "the last step has no noise",
         )
-        require_between(self, 1, len(window), "noisy_steps", prefix="rollout.")
+        if self.noisy_steps is not None:
+            require_between(self, 1, len(window), "noisy_steps", prefix="rollout.")
+
+    @property
+    def window(self) -> list[int]:
+        return list(range(self.steps - 1)) if self.noisy_window is None else self.noisy_window
+
+    def draw_noisy_steps(self, rng: np.random.Generator) -> list[int]:
+        window = self.window
+        count = self.noisy_steps or len(window)
+        if self.adjacent:
+            return window[rng.integers(len(window) - count + 1) :][:count]
+        return rng.choice(window, count, replace=False).tolist()
 
 
 @dataclass
@@ -54,10 +74,14 @@ class EvaluationConfig:
         default_factory=lambda: _components(_IMAGE_REWARDS)
     )
     best_by: str = "ned"
+    steps: int | None = None  # of denoising; null is as in rollouts
+    guidance: float | None = None  # likewise
 
     def __post_init__(self) -> None:
         require_positive(self, "count", prefix="evaluation.")
         require_between(self, 0, 0.9, "share", prefix="evaluation.")
+        given = [name for name in ("steps", "guidance") if getattr(self, name) is not None]
+        require_between(self, 1, 1000, *given, prefix="evaluation.")
         names = ["sen_acc", "ned", *(name for name, used in self.measures.items() if used)]
         require(self.best_by in names, f"evaluation.best_by must be one of {', '.join(names)}")
 
@@ -65,10 +89,11 @@ class EvaluationConfig:
 @dataclass
 class PolicyConfig(RunConfig):
     out: str = "runs/poca"
-    steps: int = 90
-    eval_every: int = 45
+    steps: int = 120
+    eval_every: int = 60
     prompts: str = "builtin:signs"
     eval_prompts: str | None = None  # null holds out a share of `prompts`
+    prompts_checksum: int | None = None  # filled in, so that a resume notices changed files
     prompts_per_step: int = 2  # over all ranks
     group_size: int = 16
     micro_batch: int = 16  # pictures per forward pass on one rank
@@ -79,13 +104,16 @@ class PolicyConfig(RunConfig):
         default_factory=lambda: _components({"ocr": _OCR, **_IMAGE_REWARDS})
     )
     advantage: Component = field(default_factory=lambda: {TARGET: "poca.pareto.GroupAdvantage"})
+    objective: Component = field(default_factory=lambda: {TARGET: "poca.objectives.Clipped"})
 
-    lr: float = 1e-3
+    lr: float = 1.5e-4
     weight_decay: float = 1e-4
     max_grad_norm: float = 1.0
-    clip_range: float = 1e-4
-    kl_weight: float = 0.0
+    kl_weight: float = 4e-4
     updates_per_step: int = 1  # each takes its share of the step's groups
+    ema_decay: float | None = 0.93  # the average is what is evaluated and saved
+    ema_every: int = 1  # steps
+    gradient_checkpointing: bool = False
 
     lora: LoraConfig = field(default_factory=LoraConfig)
     rollout: RolloutConfig = field(default_factory=RolloutConfig)
@@ -95,10 +123,15 @@ class PolicyConfig(RunConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(
-            self, "prompts_per_step", "micro_batch", "lr", "max_grad_norm", "clip_range"
-        )
+        require_positive(self, "prompts_per_step", "micro_batch", "lr", "max_grad_norm")
         require_between(self, 2, 4096, "group_size")
+        require_positive(self, "ema_every")
+        require(0 <= (self.ema_decay or 0) < 1, "ema_decay must be from 0 to below 1")
+        needed = -(-self.trainer.ranks // self.group_size)
+        require(
+            self.prompts_per_step >= needed,
+            f"each rank needs a sample: set prompts_per_step={needed} or more",
+        )
         require_between(self, 0, 1000, "kl_weight", "weight_decay")
         require_between(self, 1, self.prompts_per_step, "updates_per_step")
         for name, reward in self.rewards.items():

@@ -29,19 +29,9 @@ class PromptData(StepData[tuple[list[Prompt], list[int]]]):
                 raise InputError(f"{config.prompts}: {error}") from None
         super().__init__(config.steps, config.seed, size=len(self.prompts))
         self.prompts_per_step = config.prompts_per_step
-        self.fingerprint = seed_for(self.prompts, self.held_out)
+        self.checksum = seed_for(self.prompts, self.held_out)
 
     def make_batch(self, step: int) -> tuple[list[Prompt], list[int]]:
         """The step's prompts, the same on every rank, and the bin that each came from."""
         items, bins = self.mixture.draw(self.prompts_per_step, rng_for(self.seed, "prompts", step))
         return [self.prompts[item] for item in items], bins
-
-    def state_dict(self) -> dict:
-        return {**super().state_dict(), "fingerprint": self.fingerprint}
-
-    def load_state_dict(self, state_dict: dict) -> None:
-        require(
-            state_dict["fingerprint"] == self.fingerprint,
-            "the prompts have changed since this run began; restore them, or choose another out",
-        )
-        super().load_state_dict(state_dict)

@@ -11,7 +11,7 @@ from common.seeds import seed_for
 from common.text import ned
 from poca.policy import Policy, Request
 from poca.rewards import Reward, score
-from poca.rewards.ocr import read_regions
+from poca.rewards.ocr import OcrReward
 
 
 def fixed_requests(prompts: Sequence[Prompt], seed: int = 0) -> list[Request]:
@@ -19,13 +19,18 @@ def fixed_requests(prompts: Sequence[Prompt], seed: int = 0) -> list[Request]:
 
 
 def evaluate(
-    policy: Policy, prompts: Sequence[Prompt], measures: Mapping[str, Reward], batch_size: int
+    policy: Policy,
+    prompts: Sequence[Prompt],
+    ocr: OcrReward,
+    measures: Mapping[str, Reward],
+    batch_size: int,
 ) -> dict[str, float]:
     """Sen.ACC and NED over all target lines, and each measure's mean over the pictures."""
 
     def judge(requests: Sequence[Request]) -> list[tuple[list[float], list[float]]]:
-        images, batch = policy.pictures(requests), [request.prompt for request in requests]
-        readings = zip(read_regions(images, batch), batch, strict=True)
+        images = policy.pictures(requests, policy.evaluation)
+        batch = [request.prompt for request in requests]
+        readings = zip(ocr.read_regions(images, batch), batch, strict=True)
         neds = [list(map(ned, lines, prompt.text)) for lines, prompt in readings]
         return list(zip(neds, score(measures, images, batch).tolist(), strict=True))
 

@@ -1,30 +1,44 @@
 """The GRPO loop. POCA, weighted-sum GRPO and IDSpect post-training are settings of it."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from common.console import warn
 from common.curriculum import BINS
 from common.images import to_pil
 from common.prompts import Prompt
-from common.ranks import batched, gather, map_shared, my_share, sum_gradients
+from common.ranks import (
+    batched,
+    gather,
+    in_lockstep,
+    map_my_share,
+    map_shared,
+    my_share,
+    sum_gradients,
+)
 from common.run_folder import CHECKPOINT
 from common.seeds import rng_for, seed_for
+from common.sharding import shard_frozen
 from common.training import StepModule
+from poca.adapter import BEST_ADAPTER, LATEST_ADAPTER
 from poca.config import PolicyConfig
 from poca.data import PromptData
 from poca.evaluation import evaluate, fixed_requests
 from poca.metrics import Means, group_metrics
-from poca.objective import clipped_loss, sample_weights
-from poca.parts import Judges
-from poca.policy import BEST_ADAPTER, LATEST_ADAPTER, Policy, Request, Trajectory
+from poca.objectives import mean_square, sample_weights
+from poca.parts import Drawing, Judges
+from poca.policy import Request, Trajectory
 from poca.rewards import score
+from poca.rewards.ocr import OcrReward
 
 SHOWN_PICTURES = 8
+PROMPT_CACHE = "prompt_cache"
 
 
 class Lesson(NamedTuple):
@@ -38,10 +52,14 @@ class Lesson(NamedTuple):
 class GRPO(StepModule):
     data: PromptData
 
-    def __init__(self, config: PolicyConfig, data: PromptData, policy: Policy, judges: Judges):
+    def __init__(self, config: PolicyConfig, data: PromptData, drawing: Drawing, judges: Judges):
         super().__init__(data)
-        self.config, self.policy = config, policy
+        self.config, self.drawing = config, drawing
         self.judges = judges  # not a Module, so reward models are never saved, wrapped or trained
+        # Sen.ACC and NED come from the engine that trains, if one does.
+        engines = (reward for reward in judges.rewards.values() if isinstance(reward, OcrReward))
+        self.ocr = next(engines, OcrReward())
+        self.final_pictures: dict[str, list[Image.Image]] = {}
         self.means = Means()
         self.headline = [f"reward/{name}" for name in judges.rewards]
         self.best_score = -float("inf")
@@ -59,23 +77,24 @@ class GRPO(StepModule):
             for groups in torch.arange(len(prompts)).tensor_split(self.config.updates_per_step):
                 weights = torch.zeros_like(advantages)
                 weights[groups] = sample_weights(selected[groups])
-                self.backpropagate(self.lessons(trajectories, advantages, weights))
+                self.backpropagate(trajectories, advantages, weights)
                 self.apply_gradients()
+        if self.config.ema_decay and step % self.config.ema_every == 0:
+            self.policy.adapter.update_average(self.config.ema_decay)
         self.record(rewards, bins)
 
     def roll_out(self, prompts: Sequence[Prompt], step: int) -> list[Trajectory]:
         """This rank's share of the step's samples, group after group."""
         config, rollout = self.config, self.config.rollout
-        rng = rng_for(config.seed, "noisy steps", step)
-        noisy = rng.choice(rollout.noisy_window, rollout.noisy_steps, replace=False).tolist()
+        trained = rollout.draw_noisy_steps(rng_for(config.seed, "noisy steps", step))
         requests = []
         for group, prompt in enumerate(prompts):
             for member in range(config.group_size):
                 start = seed_for(config.seed, "start", step, group, rollout.shared_noise or member)
                 path = seed_for(config.seed, "path", step, group, member)
                 requests.append(Request(prompt, start, path))
-        batches = batched(my_share(requests), config.micro_batch)
-        return [trajectory for batch in batches for trajectory in self.policy.draw(batch, noisy)]
+        draw = partial(self.policy.draw, trained=trained, renoise=self.judges.objective.renoises)
+        return map_my_share(draw, requests, config.micro_batch)
 
     @torch.no_grad()
     def score_groups(self, trajectories: Sequence[Trajectory]) -> Tensor:
@@ -93,31 +112,42 @@ class GRPO(StepModule):
         selected = advantage.selected(rewards) if hasattr(advantage, "selected") else True
         return advantage(rewards), finite.expand(rewards.shape[:2]) & selected
 
-    def lessons(
+    def backpropagate(
         self, trajectories: Sequence[Trajectory], advantages: Tensor, weights: Tensor
-    ) -> list[Lesson]:
-        """This rank's samples that add to the loss. The others cost no pass."""
+    ) -> None:
+        """Of this rank's samples that add to the loss. The others cost no pass."""
         terms = (my_share(values.flatten().tolist()) for values in (advantages, weights))
-        lessons = map(Lesson, trajectories, *terms)
-        return [x for x in lessons if x.weight and (x.advantage or self.config.kl_weight)]
-
-    def backpropagate(self, lessons: Sequence[Lesson]) -> None:
-        config = self.config
-        for batch in batched(lessons, config.micro_batch):
-            trajectories, *terms = zip(*batch, strict=True)
-            advantage, weight = torch.tensor(terms, device=self.device)
-            for index in trajectories[0].noisy_steps:
-                log_ratio, drift = self.policy.replay(trajectories, index, config.kl_weight > 0)
-                ratio = log_ratio.exp()
-                loss = clipped_loss(ratio, advantage, config.clip_range) + config.kl_weight * drift
-                # Not manual_backward, on which DDP would reduce: ranks make unequal numbers of
-                # passes, so `apply_gradients` adds their gradients up once.
-                ((loss * weight).sum() / config.rollout.noisy_steps).backward()
-                gap = (ratio - 1).abs()
-                self.means.add({"update/ratio": ratio, "update/ratio_gap": gap})
-                self.means.add({"update/clip_fraction": gap > config.clip_range})
-                self.means.add({"update/kl": drift} if config.kl_weight else {})
+        needs_all = self.config.kl_weight or self.judges.objective.renoises
+        lessons = [
+            x for x in map(Lesson, trajectories, *terms) if x.weight and (x.advantage or needs_all)
+        ]
+        filler = Lesson(trajectories[0], advantage=0, weight=0)
+        for batch, is_real in in_lockstep(lessons, self.config.micro_batch, filler):
+            samples, *columns = zip(*batch, strict=True)
+            advantage, weight = torch.tensor(columns, dtype=torch.float32, device=self.device)
+            for index in samples[0].steps:
+                loss, logged = self.loss(samples, index, advantage)
+                # Not manual_backward, on which DDP would reduce every micro-batch.
+                # `apply_gradients` adds up the ranks' gradients once.
+                ((loss * weight).sum() / len(samples[0].steps)).backward()
+                if is_real:
+                    self.means.add({f"update/{name}": value for name, value in logged.items()})
         self.means.add({"update/samples": sum(gather([len(lessons)]))})
+
+    def loss(
+        self, samples: Sequence[Trajectory], index: int, advantage: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        policy, kl_weight = self.policy, self.config.kl_weight
+        if kl_weight:
+            with torch.no_grad(), policy.adapter.disabled():
+                _, reference = policy.replay(samples, index)
+        step, velocity = policy.replay(samples, index)
+        transition = policy.sampler, policy.rollout.schedule, index
+        loss, logged = self.judges.objective.loss(step, velocity, advantage, *transition)
+        if kl_weight:
+            logged["kl"] = mean_square(velocity - reference)
+            loss = loss + kl_weight * logged["kl"]
+        return loss, logged
 
     def apply_gradients(self) -> None:
         optimizer = self.trainer.optimizers[0]
@@ -165,7 +195,8 @@ class GRPO(StepModule):
         ]
 
         def judge(batch: Sequence[Request]) -> list[float]:
-            images, prompts = self.policy.pictures(batch), [request.prompt for request in batch]
+            images = self.policy.pictures(batch, self.policy.rollout)
+            prompts = [request.prompt for request in batch]
             return score({name: self.judges.rewards[name]}, images, prompts).flatten().tolist()
 
         scores = torch.tensor(map_shared(judge, requests, self.config.micro_batch))
@@ -173,29 +204,46 @@ class GRPO(StepModule):
 
     def evaluate(self) -> dict[str, float]:
         config, held_out = self.config, self.data.held_out
-        measures = evaluate(self.policy, held_out, self.judges.measures, config.micro_batch)
-        captions = [prompt.prompt for prompt in held_out[:SHOWN_PICTURES]]
-        self.run_log.pictures("eval/pictures", self.held_out_pictures(), captions)
+        with self.policy.adapter.averaged():
+            measures = evaluate(
+                self.policy, held_out, self.ocr, self.judges.measures, config.micro_batch
+            )
+            captions = [prompt.prompt for prompt in held_out[:SHOWN_PICTURES]]
+            self.run_log.pictures("eval/pictures", self.held_out_pictures(), captions)
         if measures[config.evaluation.best_by] > self.best_score:
             self.best_score = measures[config.evaluation.best_by]
             self.save_adapter(BEST_ADAPTER)
         return measures
 
-    def held_out_pictures(self) -> list:
+    def held_out_pictures(self) -> list[Image.Image]:
+        def draw(batch: Sequence[Request]) -> list[Image.Image]:
+            return list(map(to_pil, self.policy.pictures(batch, self.policy.evaluation)))
+
         requests = fixed_requests(self.data.held_out[:SHOWN_PICTURES])
-        batches = batched(requests, self.config.micro_batch)
-        return [to_pil(image) for batch in batches for image in self.policy.pictures(batch)]
+        return map_shared(draw, requests, self.config.micro_batch)
+
+    def on_train_end(self) -> None:
+        if self.data.steps_done == self.config.steps:
+            with self.policy.adapter.disabled():
+                self.final_pictures["held out, before"] = self.held_out_pictures()
+            with self.policy.adapter.averaged():
+                self.final_pictures["held out, after"] = self.held_out_pictures()
 
     def save_adapter(self, name: str) -> None:
         if self.trainer.is_global_zero:
-            self.policy.save_adapter(Path(self.config.out) / name)
+            self.policy.adapter.save(Path(self.config.out) / name)
 
-    def setup(self, stage: str) -> None:
+    def configure_model(self) -> None:
+        """Rewards first: their missing weights should be named before the long wait."""
+        prompts, device = self.data.prompts + self.data.held_out, self.trainer.strategy.root_device
         for judge in [*self.judges.rewards.values(), *self.judges.measures.values()]:
             if hasattr(judge, "load"):
-                judge.load(
-                    self.data.prompts + self.data.held_out, self.trainer.strategy.root_device
-                )
+                judge.load(prompts, device)
+        self.policy = self.drawing.load_policy(
+            prompts, Path(self.config.out) / PROMPT_CACHE, device
+        )
+        if self.device_mesh:
+            shard_frozen(self.policy.network, self.device_mesh["data_parallel"])
 
     def train(self, mode: bool = True) -> "GRPO":
         return super().train(False)  # dropout would make rollout and update disagree
@@ -205,9 +253,12 @@ class GRPO(StepModule):
         return torch.optim.AdamW(adapter, self.config.lr, weight_decay=self.config.weight_decay)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(state_dict={}, lora=self.policy.adapter_state(), best=self.best_score)
+        adapter = self.policy.adapter
+        checkpoint.update(
+            state_dict={}, lora=adapter.state(), ema=adapter.average, best=self.best_score
+        )
         self.save_adapter(LATEST_ADAPTER)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.policy.load_adapter_state(checkpoint["lora"], Path(self.config.out) / CHECKPOINT)
-        self.best_score = checkpoint["best"]
+        self.policy.adapter.load_state(checkpoint["lora"], Path(self.config.out) / CHECKPOINT)
+        self.policy.adapter.average, self.best_score = checkpoint["ema"], checkpoint["best"]

@@ -1,18 +1,33 @@
 """The swappable parts that a config names. Making them checks settings and loads no model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
-from common.config import Component, build
+from common.config import Component, build, load_config
 from common.errors import InputError, require
-from common.hardware import default_device, uses_bf16
+from common.hardware import uses_bf16
+from common.prompts import Prompt
+from common.run_folder import CONFIG
+from poca.adapter import BEST_ADAPTER, LATEST_ADAPTER
 from poca.config import PolicyConfig
-from poca.generators import Generator
+from poca.generators import Generator, Loading
+from poca.objectives import Objective
 from poca.pareto import Advantage
 from poca.policy import Policy
 from poca.rewards import Reward
 from poca.samplers import Sampler
+
+
+def load_run_config(run: Path, overrides: Sequence[str] = ()) -> PolicyConfig:
+    require((run / CONFIG).is_file(), f"{run} is no run folder: it has no {CONFIG}")
+    return load_config(PolicyConfig, [str(run / CONFIG), *overrides], presets="poca")
+
+
+def adapter_folder(run: Path, best: bool) -> Path:
+    return run / (BEST_ADAPTER if best else LATEST_ADAPTER)
 
 
 @dataclass
@@ -28,13 +43,14 @@ class Drawing:
         generator = build(config.generator, "generator", _methods(Generator))
         return cls(config, generator, build(config.sampler, "sampler", _methods(Sampler)))
 
-    def load_policy(self) -> Policy:
-        config = self.config
-        steps, bf16 = (
-            config.rollout.steps,
-            uses_bf16(config.trainer.precision, default_device(config.trainer)),
+    def load_policy(self, prompts: Sequence[Prompt], cache: Path, device: torch.device) -> Policy:
+        """The network stays on the CPU, for the caller to move or shard."""
+        dtype = (
+            torch.bfloat16 if uses_bf16(self.config.trainer.precision, device) else torch.float32
         )
-        return Policy(self.generator, self.sampler, config.lora, steps, config.seed, bf16)
+        return Policy(
+            self.generator, self.sampler, self.config, Loading(prompts, cache, device, dtype)
+        )
 
 
 @dataclass
@@ -42,6 +58,7 @@ class Judges:
     rewards: dict[str, Reward]
     measures: dict[str, Reward]
     advantage: Advantage
+    objective: Objective
 
     @classmethod
     def from_config(cls, config: PolicyConfig) -> "Judges":
@@ -52,9 +69,13 @@ class Judges:
             require(shape == (1, config.group_size), "must give one value per sample")
         except InputError as error:
             raise InputError(f"advantage: {error}") from None
-        return cls(
-            rewards, _build_all(config.evaluation.measures, "evaluation.measures"), advantage
+        objective = build(config.objective, "objective", _methods(Objective))
+        require(
+            not (objective.renoises and config.rollout.shared_noise),
+            "this objective rolls out without noise, so it needs rollout.shared_noise=false",
         )
+        measures = _build_all(config.evaluation.measures, "evaluation.measures")
+        return cls(rewards, measures, advantage, objective)
 
 
 def _methods(protocol: type) -> list[str]:

@@ -20,21 +20,26 @@ def train(arguments: Sequence[str]) -> None:
     config = load_config(PolicyConfig, arguments, presets="poca")
     drawing, judges = Drawing.from_config(config), Judges.from_config(config)
     data = PromptData(config, drawing.generator.prepare)
+    config.prompts_checksum = data.checksum
     if list(judges.rewards) == ["ocr"] and not config.kl_weight:
         warn("with a text reward alone and kl_weight=0, nothing protects the rest of the picture")
 
     with claim(config) as folder:
-        console.print(f"{len(data.prompts)} prompts train, and {len(data.held_out)} are held out")
-        module = GRPO(config, data, drawing.load_policy(), judges)
+        if is_first_process():
+            console.print(
+                f"{len(data.prompts)} prompts train, and {len(data.held_out)} are held out"
+            )
+        module = GRPO(config, data, drawing, judges)
         callbacks = []
         if config.curriculum:
             callbacks.append(Curriculum(config.curriculum, module, config.prompts_per_step))
         summary = fit(module, config, callbacks, autocast=False)
         if is_first_process():
-            with module.policy.base_model():
-                before = module.held_out_pictures()
-            pictures = {"held out, before": before, "held out, after": module.held_out_pictures()}
-            draw_report(folder, _panels([*judges.rewards, *judges.measures]), pictures)
+            # A run that had already finished draws no pictures, and keeps its report.
+            if module.final_pictures or not (folder / REPORT).exists():
+                draw_report(
+                    folder, _panels([*judges.rewards, *judges.measures]), module.final_pictures
+                )
             print_before_after(summary)
             console.print(f"Pictures and curves: {folder / REPORT}")
 

@@ -10,7 +10,11 @@ from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 from typer.testing import CliRunner
 
+from common.config import load_config
 from common.fonts import default_face
+from common.run_log import read_metrics
+from poca.config import PolicyConfig
+from poca.parts import Drawing
 
 # A run that needs no CLIP and takes a second or two.
 TINY = [
@@ -20,6 +24,10 @@ TINY = [
     "rollout.steps=3",
     "rollout.noisy_window=[0,1]",
     "lora.rank=2",
+    "lora.alpha=2",
+    "lr=0.001",
+    "kl_weight=0",
+    "ema_decay=null",
     "generator.size=128",
     "evaluation.count=2",
     "evaluation.measures.clip=null",
@@ -44,6 +52,22 @@ def constant(images, prompts, value=1.0):
     return [float(value)] * len(images)
 
 
+class MostlyTheFirstRank:
+    """An advantage for three groups of three."""
+
+    def __call__(self, rewards):
+        return torch.tensor([1, -2, 0.5]) * self.selected(rewards)
+
+    def selected(self, rewards):
+        return torch.tensor([[1, 1, 0], [1, 0, 1], [0, 0, 1]]).bool()[: len(rewards)]
+
+
+def load_policy(prompts, *settings):
+    drawing = Drawing.from_config(load_config(PolicyConfig, [*TINY, *settings], "poca"))
+    prepared = list(map(drawing.generator.prepare, prompts))
+    return drawing.load_policy(prepared, Path("cache"), torch.device("cpu"))
+
+
 def write_prompts(count=24):
     lines = (f'a red metal sign that says "Gate {number}"\n' for number in range(count))
     Path("prompts.txt").write_text("".join(lines))
@@ -60,12 +84,18 @@ def run(command, *arguments, status=0):
 def start(command, *arguments):
     """Start the installed command in a process of its own."""
     program = Path(sys.executable).with_name(command)
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+    tests = Path(__file__).parent
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [tests, tests.parent]))}
     return subprocess.Popen([program, *arguments], env=environment, stdout=subprocess.DEVNULL)
 
 
 def adapter(run_folder):
     return load_file(Path(run_folder) / "lora" / "pytorch_lora_weights.safetensors")
+
+
+def untimed_metrics(folder):
+    rows = read_metrics(Path(folder))
+    return [{k: v for k, v in row.items() if not k.startswith("time/")} for row in rows]
 
 
 def assert_identical(first, second):

@@ -39,5 +39,5 @@ def test_shipped_files_stay_under_16_mib():
     weights = [
         path for name in ("poca", "idspect") for path in (ROOT / name).rglob("*.safetensors")
     ]
-    assert len(weights) == 2
+    assert len(weights) == 3
     assert max(path.stat().st_size for path in weights) < 16 * 2**20

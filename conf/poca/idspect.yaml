@@ -3,10 +3,16 @@
 out: runs/idspect
 prompts: builtin:characters
 eval_prompts: builtin:held-out-characters
-steps: 200
-eval_every: 200
+steps: 120
+eval_every: 120
+lr: 0.0007
+kl_weight: 0.0001
+trainer:
+  precision: auto
 generator:
-  hint: 10  # OCR is mostly content here, while strokes are still wrong
+  # OCR is mostly content here, while strokes are still wrong.
+  hint: 16
+  variety: 0.7
 rewards:
   ocr:
     _target_: idspect.Inspector

@@ -1,33 +1,35 @@
-"""Prompt alignment and picture quality, both from one CLIP image embedding."""
+"""Rewards from CLIP-like models: prompt alignment, CLIP-IQA and HPS v2.1."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from common.config import Precision
-from common.console import console
-from common.errors import InputError, require
+from common.errors import require
 from common.hardware import uses_bf16
+from common.hub import hub_file
 from common.prompts import Prompt
+from common.weights import load_state, read_tensors
 
-ARCHITECTURE = "ViT-B-32-quickgelu"
-REPOSITORY, FILE = "timm/vit_base_patch32_clip_224.openai", "open_clip_model.safetensors"
 SIDE = 224
 
 
 class Clip:
-    def __init__(self, weights: str | None, precision: Precision, device: torch.device) -> None:
+    def __init__(self, architecture: str, weights: Path, bf16: bool, device: torch.device) -> None:
         import open_clip
 
-        self.model = open_clip.create_model(ARCHITECTURE, weights or _fetch(), device=device)
-        self.model.eval().requires_grad_(False)
-        self.bf16 = uses_bf16(precision, device)
-        self.tokenize, self.device = open_clip.get_tokenizer(ARCHITECTURE), device
+        config = open_clip.get_model_config(architecture)
+        require(config, f"open_clip has no architecture {architecture}")
+        self.model: Any = load_state(open_clip.CLIP(**config), read_tensors(weights), weights)
+        self.model.to(device)
+        self.bf16, self.device = bf16, device
+        self.tokenize = open_clip.get_tokenizer(architecture)  # a cut prompt keeps its end token
         self.mean = torch.tensor(open_clip.OPENAI_DATASET_MEAN, device=device)[:, None, None]
         self.std = torch.tensor(open_clip.OPENAI_DATASET_STD, device=device)[:, None, None]
         self.text = lru_cache(maxsize=65536)(self._encode_text)
@@ -36,54 +38,52 @@ class Clip:
     def _encode_text(self, text: str) -> Tensor:
         return self.model.encode_text(self.tokenize([text]).to(self.device), normalize=True)[0]
 
-    def images(self, images: Tensor) -> Tensor:
-        """Unit embeddings [N, D]. The last batch is remembered, since two rewards ask for it."""
-        images = images.to(self.device, torch.float32)
-        if self._last is None or not torch.equal(self._last[0], images):
-            # The whole picture, squeezed: a centre crop would cut the ends off a wide sign.
-            square = F.interpolate(images, (SIDE, SIDE), mode="bicubic", antialias=True)
-            pixels = (square.clamp(0, 1) - self.mean) / self.std
+    def images(self, pixels: Tensor) -> Tensor:
+        """[N, 3, SIDE, SIDE] to unit embeddings. The last batch is kept: two rewards ask for it."""
+        pixels = (pixels.to(self.device) - self.mean) / self.std
+        if self._last is None or not torch.equal(self._last[0], pixels):
             with torch.autocast(self.device.type, torch.bfloat16, self.bf16):
-                embeddings = self.model.encode_image(pixels)
-            self._last = images.clone(), F.normalize(embeddings.float())
+                self._last = pixels, F.normalize(self.model.encode_image(pixels).float())
         return self._last[1]
-
-
-def _fetch() -> str:
-    """open_clip's `openai` weights. Once they are cached, nothing touches the network."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if isinstance(cached := try_to_load_from_cache(REPOSITORY, FILE), str):
-        return cached
-    console.print(f"Downloading CLIP ViT-B/32 (605 MB, once) from huggingface.co/{REPOSITORY}")
-    try:
-        return hf_hub_download(REPOSITORY, FILE)
-    except Exception as error:  # the hub client raises its HTTP library's errors too
-        raise InputError(
-            f"cannot get {FILE} from huggingface.co/{REPOSITORY} ({error}). On another machine, "
-            f"run `hf download {REPOSITORY} {FILE}` and copy ~/.cache/huggingface to this one"
-        ) from None
 
 
 _shared_clip = cache(Clip)
 
 
+def _resized(images: Tensor, height: int, width: int) -> Tensor:
+    return F.interpolate(images.float(), (height, width), mode="bicubic", antialias=True)
+
+
 @dataclass
 class _ClipBased:
+    # open_clip's `openai` weights.
+    published: ClassVar = "timm/vit_base_patch32_clip_224.openai", "open_clip_model.safetensors"
+
+    architecture: str = "ViT-B-32-quickgelu"
     weights: str | None = None  # a local file, in place of the download
     precision: Precision = "auto"  # of the image encoder
 
     def __post_init__(self) -> None:
         require(not self.weights or Path(self.weights).is_file(), f"no such file: {self.weights}")
-        self.device = torch.device("cpu")
+        self._clip: Clip | None = None
 
-    def load(self, prompts: Sequence[Prompt], device: torch.device) -> None:
-        self.device = device
-        _shared_clip(self.weights, self.precision, device)
+    def load(self, prompts: Sequence[Prompt], device: torch.device) -> Clip:
+        path = Path(self.weights or hub_file(*self.published, setting="the reward's `weights`"))
+        bf16 = uses_bf16(self.precision, device)
+        self._clip = _shared_clip(self.architecture, path, bf16, device)
+        return self._clip
 
     @property
     def clip(self) -> Clip:
-        return _shared_clip(self.weights, self.precision, self.device)
+        return self._clip or self.load([], torch.device("cpu"))
+
+    def pixels(self, images: Tensor) -> Tensor:
+        """The whole picture, squeezed: a centre crop would cut the ends off a wide sign."""
+        return _resized(images, SIDE, SIDE).clamp(0, 1)
+
+    def cosines(self, images: Tensor, texts: Sequence[str]) -> Tensor:
+        wanted = torch.stack([self.clip.text(text) for text in texts])
+        return (self.clip.images(self.pixels(images)) * wanted).sum(1)
 
 
 @dataclass
@@ -91,8 +91,7 @@ class ClipScore(_ClipBased):
     """2.5 × max(cosine, 0) between picture and prompt."""
 
     def __call__(self, images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
-        texts = torch.stack([self.clip.text(prompt.prompt) for prompt in prompts])
-        return (2.5 * (self.clip.images(images) * texts).sum(1).clamp(min=0)).tolist()
+        return (2.5 * self.cosines(images, [p.prompt for p in prompts]).clamp(min=0)).tolist()
 
 
 @dataclass
@@ -101,4 +100,23 @@ class ClipIqa(_ClipBased):
 
     def __call__(self, images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
         towards_good = self.clip.text("Good photo.") - self.clip.text("Bad photo.")
-        return (100 * self.clip.images(images) @ towards_good).sigmoid().tolist()
+        return (100 * self.clip.images(self.pixels(images)) @ towards_good).sigmoid().tolist()
+
+
+@dataclass
+class HpsScore(_ClipBased):
+    """Human Preference Score v2.1: a plain cosine."""
+
+    published: ClassVar = "xswu/HPSv2", "HPS_v2.1_compressed.pt"
+
+    architecture: str = "ViT-H-14"
+
+    def pixels(self, images: Tensor) -> Tensor:
+        """The longer side scaled to fit, and the rest black."""
+        height, width = (round(side * SIDE / max(images.shape[2:])) for side in images.shape[2:])
+        left, top = (SIDE - width) // 2, (SIDE - height) // 2
+        padding = left, SIDE - width - left, top, SIDE - height - top
+        return F.pad(_resized(images, height, width), padding)
+
+    def __call__(self, images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
+        return self.cosines(images, [prompt.prompt for prompt in prompts]).tolist()

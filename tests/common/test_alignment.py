@@ -63,6 +63,13 @@ def test_boxes_join_by_geometry_whatever_their_order(order):
     assert read_lines(quads, texts) == ["one line", "上中间下", "below"]
 
 
+def test_short_lines_above_each_other_are_no_column():
+    assert read_lines([box(0, 0, 99, 76), box(0, 100, 99, 76)], ["欢迎", "光临"]) == [
+        "欢迎",
+        "光临",
+    ]
+
+
 def test_lines_take_the_targets_order_also_when_it_repeats():
     assert in_target_order(["AB", "AB", "xy", "CD"], "ab cd ab") == ("abcdab", "xy")
 

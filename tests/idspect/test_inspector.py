@@ -56,7 +56,7 @@ def test_glyphs_have_their_boxes_and_expected_characters(inspector):
 
 def test_a_damaged_glyph_costs_structure(inspector):
     damaged = WELCOME.copy()
-    ImageDraw.Draw(damaged).rectangle((160, 70, 166, 112), "white")  # the first stroke of 临
+    ImageDraw.Draw(damaged).rectangle((175, 89, 200, 112), "white")  # the lower right of 临
     assert (
         inspector.inspect(damaged, "欢迎光临").structure
         < inspector.inspect(WELCOME, "欢迎光临").structure

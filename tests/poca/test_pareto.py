@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 from poca import advantages, pareto_sets
 from poca.metrics import group_metrics
-from poca.objective import clipped_loss, sample_weights
+from poca.objectives import clipped_loss, sample_weights
 
 # Few values, so that ties are common.
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 8), st.integers(1, 4))

@@ -1,19 +1,21 @@
 import numpy as np
 import open_clip
 import pytest
+import random_models
 import torch
 from helpers import draw_text
 from rapidocr import RapidOCR
 from torchvision.transforms.functional import to_tensor
 
+from common.errors import InputError
 from common.ocr import shared_ocr
 from common.prompts import Prompt
 from poca.generators.signs.fidelity import glyph_correlation
 from poca.generators.signs.layout import draw_glyphs, lay_out
-from poca.rewards.clip import ClipIqa, ClipScore
+from poca.rewards.clip import ClipIqa, ClipScore, HpsScore
 from poca.rewards.ocr import OcrReward
 
-TEXTS = [("欢迎光临",), ("Fresh Bread", "每日新鲜"), ("24小时营业中",)]
+TEXTS = [("欢迎光临",), ("Fresh Bread", "每日面包"), ("24小时营业中",)]
 
 
 def sign(lines, ground="white"):
@@ -79,6 +81,45 @@ def test_clip_rewards_equal_stock_open_clip(signs):
     ours = [kind(precision="fp32")(images[:1], prompts[:1])[0] for kind in (ClipScore, ClipIqa)]
     stock = [2.5 * cosines[0].item(), (100 * cosines[1:]).softmax(0)[0].item()]
     assert ours == pytest.approx(stock, abs=1e-4)
+
+
+def test_hps_equals_the_hpsv2_package(tmp_path):
+    """The expected scores are those of hpsv2 1.2.0, on the same weights."""
+    reward = HpsScore(**random_models.save_hps(tmp_path), precision="fp32")
+    for size, ground, prompt, expected in [
+        ((512, 512), "red", "a red sign", 0.103609),
+        ((300, 150), "yellow", "a very long prompt " * 40, -0.040476),
+        ((224, 224), "white", "写着“你好”", 0.095465),
+    ]:
+        image = to_tensor(draw_text({(20, 20): "Open"}, size, ground=ground))
+        assert reward(image[None], [Prompt(prompt, ())]) == pytest.approx([expected], abs=1e-4)
+    assert reward.clip.tokenize(["long " * 200])[0, -1] == reward.clip.tokenize.eot_token_id
+
+
+def test_missing_weights_are_named_with_how_to_get_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(InputError, match="hf download xswu/HPSv2 HPS_v2"):
+        HpsScore().load([], torch.device("cpu"))
+    with pytest.raises(InputError, match=r"craft_mlt_25k\.zip and .*zh_sim_g2\.zip"):
+        OcrReward("easyocr", weights=str(tmp_path)).load([], torch.device("cpu"))
+
+
+def test_easyocr_reads_as_it_does_on_its_own(tmp_path, monkeypatch):
+    """On random weights."""
+    import easyocr
+
+    random_models.save_easyocr(tmp_path, monkeypatch)
+    stock = easyocr.Reader(
+        ["ch_sim", "en"], False, tmp_path, download_enabled=False, quantize=False
+    )
+    picture = np.array(draw_text({(4, 0): "欢迎"}, (96, 64)))
+    ours = OcrReward("easyocr", weights=str(tmp_path)).ocr
+    ((_, text, confidence),) = stock.recognize(picture)
+    assert ours.recognize([picture]) == [(text, pytest.approx(confidence))]
+
+    monkeypatch.setattr(ours._reader, "detect", lambda picture: ([[[1, 9, 2, 5]]], [[]]))
+    assert ours.detect(picture)[0].tolist() == [[1, 2], [9, 2], [9, 5], [1, 5]]
 
 
 def test_glyph_correlation_is_one_for_the_true_glyphs_only():

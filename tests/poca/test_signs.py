@@ -38,7 +38,7 @@ def test_held_out_characters_never_train():
 def test_the_shipped_generator_writes_the_text_in_the_colour_asked_for():
     scenes = ["a red wooden sign with white letters", "a blue metal sign with white letters"]
     Path("p.txt").write_text("".join(f"{s} that says “山水人家” “Open”\n" for s in scenes), "utf-8")
-    run("poca", "sample", "--prompts", "p.txt", "-o", "signs", "--set", "generator.hint=16")
+    run("poca", "sample", "--prompts", "p.txt", "-o", "signs", "--set", "generator.variety=0")
     images = torch.stack([to_tensor(Image.open(p)) for p in sorted(Path("signs").iterdir())])
     assert OcrReward()(images, [Prompt("", ("山水人家", "Open"))] * 2) == [1, 1]
     prompts = [Prompt(scene, ("",)) for scene in scenes]

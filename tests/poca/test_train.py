@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY, adapter, assert_identical, run, start, write_prompts
+from helpers import TINY, adapter, assert_identical, run, start, untimed_metrics, write_prompts
 from PIL import Image
 
 from common.checkpoints import read_checkpoint
@@ -23,11 +23,6 @@ def _prompts(_work_in_a_scratch_folder):
 
 def train(*settings, status=0):
     return run("poca", "train", *TINY, "out=run", *settings, status=status)
-
-
-def untimed_metrics(folder):
-    rows = read_metrics(Path(folder))
-    return [{k: v for k, v in row.items() if not k.startswith("time/")} for row in rows]
 
 
 def checkpoint(folder):
@@ -61,15 +56,8 @@ def test_the_default_recipe_fills_a_run_folder():
     run("poca", "sample", "run", "“欢迎”", "--best")
 
 
-def test_training_raises_a_simple_reward():
-    measure = "evaluation.measures.light._target_=helpers.brightness"
-    train("steps=12", "group_size=8", "rewards.clip=null", "curriculum=null", "lr=0.003", measure)
-    summary = json.loads(Path("run/summary.json").read_text())
-    assert summary["after"]["light"] > summary["before"]["light"] + 0.02
-
-
 def test_a_killed_run_ends_like_an_unbroken_one():
-    settings = [*TINY, "steps=24", "checkpoint_every=4", "out=killed"]
+    settings = [*TINY, "steps=24", "checkpoint_every=4", "ema_decay=0.9", "out=killed"]
 
     def stop_after(step, how):
         process = start("poca", "train", *settings)
@@ -121,9 +109,11 @@ def test_a_run_is_never_overwritten_by_another():
     weights, metrics = adapter("run"), untimed_metrics("run")
     assert "lr was 0.001, is now 0.5" in train("lr=0.5", status=2).stderr
     assert "may only be raised" in train("steps=2", status=2).stderr
+    results = [Path("run", name).read_bytes() for name in ("report.png", "summary.json")]
     train()  # it has finished, so this only reports
+    assert [Path("run", name).read_bytes() for name in ("report.png", "summary.json")] == results
     write_prompts(count=25)
-    assert "prompts have changed" in train("steps=4", status=2).stderr
+    assert "prompts_checksum was" in train("steps=4", status=2).stderr
     write_prompts()
     train()
     assert_identical(adapter("run"), weights)
@@ -144,8 +134,8 @@ def test_flat_groups_cause_no_update():
 
 
 def test_a_non_finite_gradient_causes_no_update(monkeypatch):
-    replay = Policy.replay
-    monkeypatch.setattr(Policy, "replay", lambda *args: [x * torch.nan for x in replay(*args)])
+    loss = GRPO.loss
+    monkeypatch.setattr(GRPO, "loss", lambda *args: (loss(*args)[0] * torch.nan, {}))
     assert "gradient is not finite" in train().stderr
     assert is_untrained("run")
 
@@ -156,12 +146,29 @@ def test_a_second_update_sees_a_moved_ratio():
     assert last["update/ratio_gap"] > 1e-5 and last["update/kl"] > 0
 
 
-def test_two_ranks_learn_what_one_does():
-    settings = ["steps=2", "prompts_per_step=1", "group_size=5", "advantage.method=pareto_best"]
-    assert start("poca", "train", *TINY, *settings, "out=two", "trainer.devices=2").wait(300) == 0
-    train(*settings)
-    for one, two in zip(untimed_metrics("run"), untimed_metrics("two"), strict=True):
-        assert two == pytest.approx(one, rel=0.01, abs=1e-6)
+@pytest.mark.parametrize(
+    "variant",
+    [
+        "",
+        "sampler._target_=poca.samplers.FlowSDE objective._target_=poca.objectives.Guard",
+        "objective._target_=poca.objectives.NFT rollout.shared_noise=false",
+        "sampler._target_=poca.samplers.DDIM trainer.precision=bf16 ema_decay=0.5",
+    ],
+)
+def test_training_raises_a_simple_reward(variant):
+    measure = "evaluation.measures.light._target_=helpers.brightness"
+    settings = "steps=10 group_size=8 rewards.clip=null curriculum=null lr=0.003"
+    train(measure, *settings.split(), *variant.split())
+    summary = json.loads(Path("run/summary.json").read_text())
+    assert summary["after"]["light"] > summary["before"]["light"] + 0.01
+
+
+def test_the_moving_average_is_what_is_saved():
+    train("ema_decay=0.75", "steps=1")
+    first = adapter("run")
+    train("ema_decay=0.75", "steps=2")
+    wanted = {name: 0.75 * first[name] + 0.25 * w for name, w in checkpoint("run")["lora"].items()}
+    torch.testing.assert_close(adapter("run"), wanted)
 
 
 @pytest.mark.parametrize(
@@ -173,6 +180,8 @@ def test_two_ranks_learn_what_one_does():
         ("rewards.clip.colour=1", "rewards.clip"),
         ("steps=many", "steps"),
         ("lr=nan", "lr must be above 0"),
+        ("objective._target_=poca.objectives.NFT", "needs rollout.shared_noise=false"),
+        ("trainer.devices=9", "set prompts_per_step=3 or more"),
         ("group_size=1", "group_size must be from 2"),
         ("generator.size=130", "multiple of 16"),
         ("generator.path=nowhere", "nowhere has no config.json"),

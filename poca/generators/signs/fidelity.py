@@ -1,12 +1,10 @@
 """A measure of the embedded generator that needs no model: how like the true glyphs are its own?"""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 from torch import Tensor
 
-from common.fonts import default_face
 from common.prompts import Prompt
 from poca.generators.signs.layout import draw_glyphs, lay_out
 from poca.generators.signs.style import LUMA_WEIGHTS, Style
@@ -23,8 +21,7 @@ def glyph_correlation(images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
         drawn *= 1 if Style.from_prompt(prompt.prompt).has_light_ink else -1
         correlations = []
         for line in lines:
-            advances = map(default_face().at(line.em).getlength, line.text)
-            for left, right in pairwise(np.cumsum([line.left, *advances]).round().astype(int)):
+            for left, right in line.cells():
                 cell = np.s_[line.top : line.top + line.em, left:right]
                 if true_ink[cell].any():
                     a, b = (ink[cell].ravel() - ink[cell].mean() for ink in (drawn, true_ink))

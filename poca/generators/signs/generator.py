@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -13,44 +13,54 @@ from torch.utils.data import default_collate
 from common.errors import require, require_between
 from common.files import check_format
 from common.prompts import Prompt
-from poca.generators import Conditions
+from poca.generators import Conditions, Loading
+from poca.generators.checkpoints import load_model
 from poca.generators.signs.layout import draw_glyphs, lay_out
 from poca.generators.signs.style import Style
 
 SHIPPED = Path(__file__).parent / "weights"
+FIRST_STAGE = "one_face"  # a folder inside the second stage's
 
 
 @dataclass
 class SignGenerator:
+    component: ClassVar[str] = ""
+
     path: str | None = None  # a folder from `make pretrain-generator`; null is the shipped one
     size: int = 160  # the picture's width, and twice its height
-    hint: float = 7  # pixels per em of the glyph hint; the fewer, the more strokes go wrong
+    hint: float = 12  # pixels per em of the glyph hint; the fewer, the more strokes go wrong
+    # Blends the weights of the two pretraining stages: 0 knows one typeface, and 1 knows three.
+    variety: float = 1
 
     def __post_init__(self) -> None:
         require_between(self, 128, 2048, "size")
         require(self.size % 16 == 0, f"size must be a multiple of 16, not {self.size}")
         require_between(self, 4, 16, "hint")
-        for name in ("config.json", "diffusion_pytorch_model.safetensors"):
-            require(
-                (Path(self.path or SHIPPED) / name).is_file(), f"path: {self.path} has no {name}"
-            )
+        require_between(self, 0, 1, "variety")
+        self.folder = Path(self.path or SHIPPED)
+        for folder in [self.folder, self.folder / FIRST_STAGE][: 1 + (self.variety < 1)]:
+            require((folder / "config.json").is_file(), f"path: {folder} has no config.json")
 
     def prepare(self, prompt: Prompt) -> Prompt:
         lines = lay_out(prompt.text, self.size)
         return replace(prompt, polygons=tuple(line.polygon() for line in lines))
 
-    def load(self) -> Any:
+    def load(self, loading: Loading) -> Any:
         from poca.generators.signs.network import SignNetwork
 
-        folder = Path(self.path or SHIPPED)
+        folder = self.folder
         config = SignNetwork.load_config(folder)
         require(config.get("_class_name") == "SignNetwork", f"{folder} is not a sign generator")
         check_format(config.get("format"), folder)
-        self.network = SignNetwork.from_pretrained(folder, torch_dtype=torch.float32)
+        self.network = load_model(SignNetwork, folder, torch.float32)
+        if self.variety < 1:
+            first = load_model(SignNetwork, folder / FIRST_STAGE, torch.float32)
+            for ours, earlier in zip(self.network.parameters(), first.parameters(), strict=True):
+                ours.lerp_(earlier, 1 - self.variety)
         return self.network.to(memory_format=torch.channels_last)
 
-    def lora_targets(self) -> str:
-        return r".*\.(conv_in|conv_out|modulation)|patch_in|down|up|patch_out"
+    def lora_targets(self) -> list[str]:
+        return ["patch_in", "conv_in", "modulation", "conv_out", "down", "up", "patch_out"]
 
     def latent_shape(self) -> tuple[int, ...]:
         return 3, self.size // 2, self.size
@@ -63,7 +73,10 @@ class SignGenerator:
     def encode(self, prompts: Sequence[Prompt]) -> Conditions:
         return default_collate([_conditions(prompt, self.size, self.hint) for prompt in prompts])
 
-    def predict(self, latents: Tensor, sigma: Tensor, conditions: Conditions) -> Tensor:
+    def predict(
+        self, latents: Tensor, sigma: Tensor, conditions: Conditions, guidance: float
+    ) -> Tensor:
+        require(guidance == 1, "the sign generator was not trained for guidance; leave it at 1")
         clean = self.network(latents, sigma, **conditions)
         return (latents - clean.float()) / sigma[:, None, None, None]
 

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from common.errors import require
-from common.fonts import BASELINE, default_face
+from common.fonts import BASELINE, Face, default_face
 
 LARGEST_EM, SMALLEST_EM = 28, 12  # pixels
 LINE_PITCH = 32
@@ -22,6 +23,15 @@ class Line:
     left: int
     top: int
     width: int
+
+    @property
+    def baseline(self) -> int:
+        return self.top + round(BASELINE * self.em)
+
+    def cells(self) -> list[tuple[int, int]]:
+        """Each character's left and right edge."""
+        advances = map(default_face().at(self.em).getlength, self.text)
+        return list(pairwise(map(round, accumulate(advances, initial=self.left))))
 
     def polygon(self) -> tuple[tuple[float, float], ...]:
         """The em boxes, with the margin that a text detector would leave."""
@@ -54,11 +64,22 @@ def draw_glyphs(lines: Sequence[Line], size: int, hint: float) -> tuple[np.ndarr
     ink, coarse = np.zeros((2, size // 2, size), np.float32)
     for line in lines:
         mask = Image.new("L", (size, size // 2))
-        origin = line.left, line.top + round(BASELINE * line.em)
+        origin = line.left, line.baseline
         ImageDraw.Draw(mask).text(origin, line.text, 255, default_face().at(line.em), anchor="ls")
         ink += np.asarray(mask) / 255
         coarse += np.asarray(_coarsen(mask, line, line.em / hint)) / 255
     return ink.clip(0, 1), coarse.clip(0, 1)
+
+
+def draw_in_face(lines: Sequence[Line], size: int, face: Face) -> np.ndarray:
+    """The ink [H, W] in another typeface, each glyph centred where the usual one would be."""
+    mask = Image.new("L", (size, size // 2))
+    for line in lines:
+        for character, (left, right) in zip(line.text, line.cells(), strict=True):
+            font = (face if character in face.characters else default_face()).at(line.em)
+            origin = round((left + right - font.getlength(character)) / 2), line.baseline
+            ImageDraw.Draw(mask).text(origin, character, 255, font, anchor="ls")
+    return np.asarray(mask, np.float32) / 255
 
 
 def _coarsen(mask: Image.Image, line: Line, cell: float) -> Image.Image:

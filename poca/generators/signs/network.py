@@ -31,6 +31,8 @@ class Block(nn.Module):
 class SignNetwork(ModelMixin, ConfigMixin, PeftAdapterMixin):
     """Predicts the clean picture from a noisy one, a coarse glyph hint and a style."""
 
+    _no_split_modules = ("Block",)
+
     @register_to_config
     def __init__(self, width: int = 64, inner_blocks: int = 3, format: int = FORMAT) -> None:
         super().__init__()

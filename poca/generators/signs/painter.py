@@ -57,17 +57,21 @@ def _geometry(height: int, width: int) -> tuple[np.ndarray, ...]:
     return depth, np.hypot(inset_x - 8, inset_y - 8), 2 * x / width - 1, 2 * y / height - 1
 
 
+def _rgb(*channels: float) -> np.ndarray:
+    return np.array(channels, np.float32)
+
+
 def _blur(mask: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(mask, (0, 0), sigma)[..., None]
 
 
 def _wooden(c: _Canvas) -> None:
     grain = 0.09 * c.noise(36, 3) + 0.05 * c.noise(6, 4)
-    stained = 0.75 * c.board + 0.25 * np.float32([0.6, 0.38, 0.2])
+    stained = 0.75 * c.board + 0.25 * _rgb(0.6, 0.38, 0.2)
     c.picture += stained * (1 + grain)
     c.paint(0.3 * (np.abs(np.abs(c.y) - 0.34) < 0.013).astype(np.float32), 0.05)  # plank joints
     frame = c.band(0, 3.5)
-    c.paint(frame, np.float32([0.4, 0.24, 0.12]) * (1 + grain))
+    c.paint(frame, _rgb(0.4, 0.24, 0.12) * (1 + grain))
     c.emboss(frame, 0.1)
     c.studs(0.2)
     c.paint(0.35 * np.roll(c.text, (1, 1), (0, 1)), 0.6 * stained)
@@ -99,7 +103,7 @@ def _neon(c: _Canvas) -> None:
 def _chalkboard(c: _Canvas) -> None:
     c.picture += 0.4 * c.board + 0.08 + 0.04 * c.noise(4, 7).clip(0) + 0.01 * c.noise(30, 60)
     frame = c.band(0, 4.5)
-    c.paint(frame, np.float32([0.72, 0.52, 0.3]) * (1 + 0.07 * c.noise(30, 5)))
+    c.paint(frame, _rgb(0.72, 0.52, 0.3) * (1 + 0.07 * c.noise(30, 5)))
     c.emboss(frame, 0.12)
     c.paint(c.text * 0.95, 0.2 + 0.8 * c.ink)
 
@@ -134,7 +138,7 @@ def paint_sign(style: Style, ink: np.ndarray, rng: np.random.Generator) -> np.nd
     _PAINTERS[style.material](canvas)
     if style.material != "neon":
         wall = canvas.band(-1000, 0)
-        canvas.paint(wall, np.float32([0.8, 0.78, 0.74]) * (0.85 - 0.12 * canvas.y))
+        canvas.paint(wall, _rgb(0.8, 0.78, 0.74) * (0.85 - 0.12 * canvas.y))
     # Signs are seen in all weathers: some look dim or hazy.
     haze = rng.uniform(0, 0.55) ** 2
     return (canvas.picture * (1 - haze) + haze * rng.uniform(0.2, 0.7)).clip(0, 1)

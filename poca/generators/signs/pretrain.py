@@ -1,8 +1,9 @@
 """Pretraining the embedded generator by flow matching, on painted signs of random text."""
 
+import shutil
 import string
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,30 +14,51 @@ from torch.utils.data import default_collate
 from common.config import load_config
 from common.console import console
 from common.data import StepData
+from common.errors import require, require_positive
+from common.fonts import FONT_FOLDER, Face
 from common.ranks import is_first_process, my_share
 from common.run_folder import claim
 from common.seeds import pick, rng_for
 from common.supervised import SupervisedConfig, SupervisedModule
 from common.text import gb2312
 from common.training import fit
-from poca.generators.signs.layout import draw_glyphs, lay_out
+from poca.generators.checkpoints import load_model
+from poca.generators.signs.generator import FIRST_STAGE
+from poca.generators.signs.layout import draw_glyphs, draw_in_face, lay_out
 from poca.generators.signs.network import SignNetwork, shifted
 from poca.generators.signs.painter import paint_sign
 from poca.generators.signs.style import Style
 
 SIZE = 160
-HINTS = (4, 5, 5, 6, 6, 7, 7, 8, 8, 10, 12, 16)  # pixels per em
 _LETTERS = string.ascii_lowercase + "aaeeeiioounrstlc"  # roughly as often as in English
 
 
 @dataclass
 class PretrainConfig(SupervisedConfig):
-    out: str = "runs/generator"
+    out: str = "runs/signs-one-face"
     steps: int = 12_000
     batch_size: int = 16
     eval_every: int = 1000
     width: int = 64
     inner_blocks: int = 3
+    start_from: str | None = None  # a generator's folder, in place of random weights
+    hints: list[float] = field(default_factory=lambda: [4, 5, 5, 6, 6, 7, 7, 8, 8, 10, 12, 16])
+    # Font files that signs are lettered in, each as often as the bundled face. The hint is always
+    # in the bundled face. A bare name is looked for where `make fonts` puts them.
+    typefaces: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "width", "inner_blocks")
+        require(self.hints and min(self.hints) >= 2, "hints must be at least 2 pixels per em")
+        for face in self.faces():
+            require(face.path.is_file(), f"typefaces: {face.path} is missing; run `make fonts`")
+
+    def faces(self) -> list[Face]:
+        paths = (
+            Path(name) if Path(name).exists() else FONT_FOLDER / name for name in self.typefaces
+        )
+        return list(map(Face, paths))
 
 
 def random_line(rng: np.random.Generator) -> str:
@@ -52,11 +74,13 @@ def random_line(rng: np.random.Generator) -> str:
     return "".join(letters).strip()
 
 
-def draw_example(*key: object) -> dict[str, np.ndarray]:
+def draw_example(config: PretrainConfig, *key: object) -> dict[str, np.ndarray]:
     rng = rng_for("sign", *key)
-    style, resolution = Style.random(rng), pick(rng, HINTS)
+    style, resolution = Style.random(rng), pick(rng, config.hints)
     lines = lay_out([random_line(rng) for _ in range(pick(rng, [1, 2, 2, 2]))], SIZE)
     ink, hint = draw_glyphs(lines, SIZE, resolution)
+    if config.typefaces and (face := pick(rng, [None, *config.faces()])):
+        ink = draw_in_face(lines, SIZE, face)
     return {
         "picture": 2 * paint_sign(style, ink, rng).transpose(2, 0, 1).astype(np.float32) - 1,
         "noise": rng.standard_normal((3, *ink.shape), np.float32),
@@ -71,17 +95,23 @@ def draw_example(*key: object) -> dict[str, np.ndarray]:
 class SignData(StepData[dict[str, Tensor]]):
     def __init__(self, config: PretrainConfig) -> None:
         super().__init__(config.steps, config.seed, workers=config.workers)
-        self.batch_size = config.batch_size
+        self.config = config
 
     def make_batch(self, step: int) -> dict[str, Tensor]:
-        rows = my_share(range(self.batch_size))
-        return default_collate([draw_example(self.seed, step, row) for row in rows])
+        rows = my_share(range(self.config.batch_size))
+        return default_collate([draw_example(self.config, self.seed, step, row) for row in rows])
 
 
 class SignPretraining(SupervisedModule):
+    config: PretrainConfig
+
     def __init__(self, config: PretrainConfig) -> None:
         super().__init__(SignData(config), config, losses=["flow"])
-        self.network = SignNetwork(config.width, config.inner_blocks)
+        if config.start_from:
+            self.network = load_model(SignNetwork, Path(config.start_from), torch.float32)
+            self.network.train().requires_grad_(True)
+        else:
+            self.network = SignNetwork(config.width, config.inner_blocks)
         self.network.to(memory_format=torch.channels_last)
 
     def _flow_loss(self, batch: dict[str, Tensor]) -> Tensor:
@@ -96,7 +126,7 @@ class SignPretraining(SupervisedModule):
         return {"flow": self._flow_loss(batch)}
 
     def evaluate(self) -> dict[str, float]:
-        batch = default_collate([draw_example("held out", row) for row in range(64)])
+        batch = default_collate([draw_example(self.config, "held out", row) for row in range(64)])
         return {
             "flow": self._flow_loss(self.transfer_batch_to_device(batch, self.device, 0)).item()
         }
@@ -110,6 +140,7 @@ def pretrain(arguments: Sequence[str]) -> None:
         fit(module, config)
         if is_first_process():
             folder = Path(config.out) / "generator"
-            module.network.to(torch.float16, memory_format=torch.contiguous_format)
-            module.network.save_pretrained(folder)
+            module.network.half().to(memory_format=torch.contiguous_format).save_pretrained(folder)
+            if config.start_from:
+                shutil.copytree(config.start_from, folder / FIRST_STAGE, dirs_exist_ok=True)
             console.print(f"Use it with generator.path={folder}")

@@ -1,0 +1,45 @@
+"""Published weights, from a local path or from huggingface.co."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from common.console import console
+from common.errors import InputError, require
+
+
+def check_source(source: str) -> None:
+    """A path that exists, or something shaped like a hub name."""
+    owner, _, name = source.partition("/")
+    is_hub_name = owner[:1].isalnum() and name and "/" not in name and not Path(owner).exists()
+    require(Path(source).exists() or is_hub_name, f"{source} is no folder, file or hub name")
+
+
+def model_folder(source: str, download: Callable[[str], str]) -> Path:
+    if Path(source).exists():
+        return Path(source)
+    with _explained(source, "and name the folder it prints"):
+        return Path(download(source))
+
+
+def hub_file(repository: str, name: str, setting: str) -> Path:
+    """Once the file is cached, nothing touches the network."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(repository, name), str):
+        return Path(cached)
+    console.print(f"Downloading {name} from huggingface.co/{repository}, once")
+    with _explained(f"{repository} {name}", f"and give the file as {setting}"):
+        return Path(hf_hub_download(repository, name))
+
+
+@contextmanager
+def _explained(what: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub client raises its HTTP library's errors too
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"cannot get {what} from huggingface.co ({cause}). "
+            f"Where the hub can be reached, run `hf download {what}`, {advice}"
+        ) from None

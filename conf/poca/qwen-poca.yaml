@@ -1,0 +1,17 @@
+# What neither paper tried: Pareto selection and the curriculum over IDSpect, CLIP and HPS.
+# Memory: about 58 GiB, estimated from parameter counts; see docs/real-models.md.
+extends: qwen-idspect
+out: runs/qwen-poca
+rewards:
+  clip:
+    _target_: poca.rewards.clip.ClipScore
+  aesthetic:
+    _target_: poca.rewards.clip.HpsScore
+advantage:
+  method: pareto
+curriculum:
+  pool: 3
+evaluation:
+  measures:
+    aesthetic:
+      _target_: poca.rewards.clip.HpsScore

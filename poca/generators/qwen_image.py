@@ -1,0 +1,53 @@
+"""Qwen-Image."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from common.prompts import Prompt
+from poca.generators import Conditions
+from poca.generators.latent import JOINT_ATTENTION
+from poca.generators.packed import PackedGenerator
+
+
+@dataclass
+class QwenImage(PackedGenerator):
+    pipeline: ClassVar[str] = "QwenImagePipeline"
+
+    path: str = "Qwen/Qwen-Image"
+    max_tokens: int = 1024
+
+    def lora_targets(self) -> list[str]:
+        return [*JOINT_ATTENTION, "img_mlp.net.0.proj", "txt_mlp.net.0.proj"]
+
+    def embed(self, encoder: Any, prompt: Prompt) -> Conditions:
+        text, _ = encoder.encode_prompt(
+            prompt.prompt, self.loading.device, max_sequence_length=self.max_tokens
+        )
+        return {"text": text, "mask": torch.ones(text.shape[:2], dtype=torch.bool)}
+
+    def forward(self, latents: Tensor, sigma: Tensor, conditions: Conditions) -> Tensor:
+        return self.network(
+            latents,
+            encoder_hidden_states=conditions["text"],
+            encoder_hidden_states_mask=conditions["mask"],
+            timestep=self.timestep(sigma),
+            img_shapes=[[(1, self.grid, self.grid)]] * len(latents),
+            return_dict=False,
+        )[0]
+
+    def guide(self, positive: Tensor, negative: Tensor, guidance: float) -> Tensor:
+        guided = super().guide(positive, negative, guidance)
+        return guided * positive.norm(dim=-1, keepdim=True) / guided.norm(dim=-1, keepdim=True)
+
+    def run_vae(self, latents: Tensor) -> Tensor:
+        config = self.vae.config
+        std, mean = latents.new_tensor([config.latents_std, config.latents_mean])[..., None, None]
+        one_frame = (self.unpack(latents) * std + mean)[:, :, None]
+        return self.vae.decode(one_frame.to(self.vae.dtype)).sample[:, :, 0]
+
+    @property
+    def latent_side(self) -> int:
+        return self.size // 2 ** len(self.vae.config.temperal_downsample)

@@ -1,0 +1,17 @@
+from functools import cache
+
+import pytest
+import random_models
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    """Gives the folder of a small random checkpoint, by generator name."""
+
+    @cache
+    def make(name):
+        folder = tmp_path_factory.mktemp(name)
+        random_models.save(name, folder)
+        return folder
+
+    return make

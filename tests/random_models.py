@@ -1,0 +1,273 @@
+"""Checkpoints of the real generators' architectures, in their published layouts, with random
+weights. They are small unless said otherwise.
+"""
+
+import zlib
+
+import diffusers
+import open_clip
+import torch
+import transformers
+from safetensors.torch import save_file
+from tokenizers.pre_tokenizers import ByteLevel
+
+from poca.generators.anytext.networks import HintEncoder
+from poca.generators.anytext.recognizer import FEATURES, Recognizer
+
+TARGETS = {
+    "qwen": "poca.generators.qwen_image.QwenImage",
+    "flux": "poca.generators.flux.Flux",
+    "sd3": "poca.generators.sd3.StableDiffusion3",
+    "sd15": "poca.generators.sd15.StableDiffusion",
+    "anytext": "poca.generators.anytext.generator.AnyText",
+}
+SIZES = {"qwen": 32, "flux": 16, "sd3": 16, "sd15": 16, "anytext": 64}
+BYTES = sorted(ByteLevel.alphabet())
+
+
+def settings(name, folder):
+    """The overrides that make `poca` use what `save(name, folder)` wrote."""
+    own = {
+        "anytext": [f"generator.controlnet={folder}/controlnet"],
+        "flux": ["generator.max_tokens=16"],
+    }
+    common = [
+        f"generator._target_={TARGETS[name]}",
+        f"generator.path={folder}",
+        f"generator.size={SIZES[name]}",
+    ]
+    return common + own.get(name, [])
+
+
+def save(name, folder):
+    torch.manual_seed(0)
+    if name == "anytext":
+        save_anytext(folder)
+    else:
+        pipeline = {"qwen": qwen, "flux": flux, "sd3": sd3, "sd15": sd15}[name]()
+        # With the default initialisation, a picture hardly depends on its latent or on a LoRA.
+        for model in [pipeline.vae, *([pipeline.transformer] if name == "qwen" else [])]:
+            for key, weight in model.named_parameters():
+                weight.data = named_tensor(key, weight.shape) * (0.1 if "conv2" in key else 1)
+        pipeline.save_pretrained(folder)
+
+
+def named_tensor(name, shape):
+    """Random values that depend on the name alone, so that other code can be given the same."""
+    if name.endswith("num_batches_tracked"):
+        return torch.tensor(0)
+    values = torch.randn(shape, generator=torch.Generator().manual_seed(zlib.crc32(name.encode())))
+    if len(shape) > 1:
+        return 1.3 * values / values[0].numel() ** 0.5
+    return 0.1 * values + (0 if name.endswith(("bias", "running_mean")) else 1)
+
+
+def clip_tokenizer():
+    words = [*BYTES, *(f"{byte}</w>" for byte in BYTES), "<|startoftext|>", "<|endoftext|>"]
+    vocabulary = {word: number for number, word in enumerate(words)}
+    return transformers.CLIPTokenizer(vocabulary, [], model_max_length=77)
+
+
+def clip_text(kind=transformers.CLIPTextModel, width=32, depth=2, vocabulary=514):
+    config = transformers.CLIPTextConfig(
+        vocab_size=vocabulary,
+        hidden_size=width,
+        intermediate_size=4 * width,
+        projection_dim=width,
+        num_hidden_layers=depth,
+        num_attention_heads=max(width // 64, 1),
+        bos_token_id=vocabulary - 2,
+        eos_token_id=vocabulary - 1,
+    )
+    return kind(config)
+
+
+def t5(width):
+    pieces = ["<pad>", "</s>", "<unk>", "▁", *map(chr, range(33, 127))]
+    tokenizer = transformers.T5Tokenizer([(piece, 0.0) for piece in pieces], extra_ids=0)
+    config = transformers.T5Config(
+        vocab_size=len(pieces), d_model=width, d_kv=8, d_ff=32, num_layers=1, num_heads=2
+    )
+    return transformers.T5EncoderModel(config), tokenizer
+
+
+def vae(widths=(8, 8), groups=1, layers=1, **options):
+    return diffusers.AutoencoderKL(
+        block_out_channels=widths,
+        down_block_types=["DownEncoderBlock2D"] * len(widths),
+        up_block_types=["UpDecoderBlock2D"] * len(widths),
+        norm_num_groups=groups,
+        layers_per_block=layers,
+        **options,
+    )
+
+
+def qwen():
+    text = {
+        "vocab_size": 300,
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 2,
+        "rope_parameters": {"mrope_section": [1, 1, 2], "rope_type": "default", "rope_theta": 1e6},
+        "bos_token_id": 0,
+        "eos_token_id": 0,
+    }
+    vision = {
+        "depth": 1,
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_heads": 2,
+        "out_hidden_size": 16,
+    }
+    config = transformers.Qwen2_5_VLConfig(text_config=text, vision_config=vision)
+    return diffusers.QwenImagePipeline(
+        scheduler=diffusers.FlowMatchEulerDiscreteScheduler(
+            use_dynamic_shifting=True, max_shift=0.9, max_image_seq_len=8192, shift_terminal=0.02
+        ),
+        vae=diffusers.AutoencoderKLQwenImage(
+            latents_mean=[0.1, -0.1] * 8,
+            latents_std=[0.8, 1.2] * 8,
+            base_dim=8,
+            dim_mult=[1, 1, 1, 1],
+            num_res_blocks=1,
+        ),
+        text_encoder=transformers.Qwen2_5_VLForConditionalGeneration(config),
+        tokenizer=transformers.Qwen2Tokenizer({byte: n for n, byte in enumerate(BYTES)}, []),
+        transformer=diffusers.QwenImageTransformer2DModel(
+            num_layers=2,
+            attention_head_dim=16,
+            num_attention_heads=2,
+            joint_attention_dim=16,
+            axes_dims_rope=(8, 4, 4),
+        ),
+    )
+
+
+def flux():
+    transformer = diffusers.FluxTransformer2DModel(
+        in_channels=16,
+        num_layers=1,
+        num_single_layers=1,
+        attention_head_dim=16,
+        num_attention_heads=2,
+        joint_attention_dim=32,
+        pooled_projection_dim=32,
+        guidance_embeds=True,
+        axes_dims_rope=(4, 4, 8),
+    )
+    scheduler = diffusers.FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True)
+    decoder = vae(scaling_factor=0.36, shift_factor=0.12)
+    return diffusers.FluxPipeline(
+        scheduler, decoder, clip_text(), clip_tokenizer(), *t5(32), transformer
+    )
+
+
+def sd3():
+    transformer = diffusers.SD3Transformer2DModel(
+        sample_size=16,
+        in_channels=4,
+        out_channels=4,
+        num_layers=2,
+        attention_head_dim=16,
+        num_attention_heads=2,
+        joint_attention_dim=64,
+        caption_projection_dim=32,
+        pooled_projection_dim=64,
+        pos_embed_max_size=16,
+        dual_attention_layers=(0,),
+        qk_norm="rms_norm",
+    )
+    first, second = (
+        (clip_text(transformers.CLIPTextModelWithProjection), clip_tokenizer()) for _ in "12"
+    )
+    scheduler = diffusers.FlowMatchEulerDiscreteScheduler(shift=3)
+    decoder = vae(scaling_factor=1.53, shift_factor=0.06)
+    return diffusers.StableDiffusion3Pipeline(
+        transformer, scheduler, decoder, *first, *second, *t5(64)
+    )
+
+
+def small_unet(text_width):
+    return diffusers.UNet2DConditionModel(
+        block_out_channels=(16, 32),
+        down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "CrossAttnUpBlock2D"),
+        layers_per_block=1,
+        norm_num_groups=4,
+        attention_head_dim=2,
+        cross_attention_dim=text_width,
+    )
+
+
+def sd15():
+    scheduler = diffusers.DDIMScheduler(
+        1000,
+        0.00085,
+        0.012,
+        "scaled_linear",
+        clip_sample=False,
+        set_alpha_to_one=False,
+        steps_offset=1,
+    )
+    parts = vae(), clip_text(), clip_tokenizer(), small_unet(32), scheduler
+    return diffusers.StableDiffusionPipeline(*parts, None, None, requires_safety_checker=False)
+
+
+def save_anytext(folder, true_width=False):
+    if true_width:
+        unet = diffusers.UNet2DConditionModel(cross_attention_dim=768)
+        decoder, clip = (
+            vae((128, 256, 512, 512), 32, 2),
+            clip_text(width=768, depth=12, vocabulary=49408),
+        )
+    else:
+        unet, decoder, clip = small_unet(32), vae((8, 8, 8, 8)), clip_text(vocabulary=49408)
+    for name, model in [("unet", unet), ("vae", decoder), ("text_encoder", clip)]:
+        model.save_pretrained(folder / name)
+    controlnet = diffusers.ControlNetModel.from_unet(unet)
+    controlnet.controlnet_cond_embedding = HintEncoder(unet.conv_in.out_channels)
+    (folder / "controlnet").mkdir()
+    save_file(
+        {
+            name: named_tensor(name, tensor.shape).half()
+            for name, tensor in controlnet.state_dict().items()
+        },
+        folder / "controlnet" / "diffusion_pytorch_model.fp16.safetensors",
+    )
+    extras = folder / "text_embedding_module"
+    (extras / "OCR").mkdir(parents=True)
+    torch.save(Recognizer().state_dict(), extras / "OCR" / "ppv3_rec.pth")
+    save_file(
+        torch.nn.Linear(FEATURES, clip.config.hidden_size).state_dict(), extras / "proj.safetensors"
+    )
+
+
+def save_hps(folder, true_width=False):
+    """Returns the reward's settings."""
+    architecture = "ViT-H-14" if true_width else "small-hps"
+    if not true_width:
+        (folder / "small-hps.json").write_text(
+            '{"embed_dim": 32, "text_cfg": {"width": 64, "heads": 1, "layers": 2},'
+            ' "vision_cfg": {"image_size": 224, "patch_size": 14, "width": 64, "layers": 2}}'
+        )
+        open_clip.add_model_config(folder / "small-hps.json")
+    with torch.device("meta"):
+        shapes = open_clip.CLIP(**open_clip.get_model_config(architecture)).state_dict()
+    state = {name: named_tensor(name, tensor.shape).half() for name, tensor in shapes.items()}
+    torch.save({"state_dict": state}, folder / "hps.pt")
+    return {"architecture": architecture, "weights": str(folder / "hps.pt")}
+
+
+def save_easyocr(folder, patch):
+    """`patch` is a pytest MonkeyPatch: EasyOCR checks its files against published checksums."""
+    from easyocr import config, craft, utils
+    from easyocr.model.vgg_model import Model
+
+    entries = config.detection_models["craft"], config.recognition_models["gen2"]["zh_sim_g2"]
+    models = craft.CRAFT(), Model(1, 256, 256, len(entries[1]["characters"]) + 1)
+    for entry, model in zip(entries, models, strict=True):
+        state = {f"module.{name}": tensor for name, tensor in model.state_dict().items()}
+        torch.save(state, folder / entry["filename"])
+        patch.setitem(entry, "md5sum", utils.calculate_md5(folder / entry["filename"]))

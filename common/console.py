@@ -1,7 +1,9 @@
 """What commands print."""
 
+import sys
 from collections.abc import Callable
 from functools import wraps
+from io import TextIOWrapper
 from typing import Annotated, Any
 
 from rich.console import Console
@@ -34,6 +36,8 @@ def reports_errors(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
+        if isinstance(sys.stdout, TextIOWrapper):  # results are UTF-8, whatever the locale
+            sys.stdout.reconfigure(encoding="utf-8")
         try:
             command(*args, **kwargs)
         except InputError as error:

@@ -3,10 +3,13 @@
 import torch
 
 from common.config import Precision, TrainerConfig
+from common.errors import require
 
 
 def default_device(trainer: TrainerConfig) -> torch.device:
     if trainer.accelerator != "auto":
+        is_there = torch.get_device_module(trainer.accelerator).is_available()
+        require(is_there, f"trainer.accelerator: this machine has no {trainer.accelerator} device")
         return torch.device(trainer.accelerator)
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 

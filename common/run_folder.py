@@ -57,6 +57,8 @@ def _check_same_run(folder: Path, settings: dict[str, Any]) -> None:
     new = dict(_flatten(settings))
     require("format" in old, f"{folder} is no run folder; choose another out")
     check_format(old["format"], folder / CONFIG)
+    if not any((folder / name).exists() for name in (METRICS, CHECKPOINT, SUMMARY)):
+        return  # it failed while loading, and the user has mended the settings
     changes = [
         f"{key} was {old.get(key)}, is now {new.get(key)}"
         for key in sorted(old.keys() | new.keys())

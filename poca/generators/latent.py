@@ -96,7 +96,8 @@ class LatentGenerator:
         return kind and kind.from_pretrained(self.folder / name)
 
     def _cached_at(self, prompt: Prompt) -> Path:
-        return self.loading.cache / f"{seed_for(prompt.prompt, prompt.text):016x}.safetensors"
+        key = seed_for(self, self.loading.dtype, prompt.prompt, prompt.text)  # with all settings
+        return self.loading.cache / f"{key:016x}.safetensors"
 
     @torch.no_grad()
     def _cache_prompts(self) -> None:

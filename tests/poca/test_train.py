@@ -127,6 +127,12 @@ def test_non_finite_rewards_cause_no_update(value, message):
     assert is_untrained("run")
 
 
+def test_a_run_that_never_started_does_not_block_its_folder():
+    assert "match no layer" in train("lora.targets=[nothing]", status=2).stderr
+    train()
+    assert not is_untrained("run")
+
+
 def test_flat_groups_cause_no_update():
     result = train("rewards.ocr._target_=helpers.constant", "rewards.clip=null")
     assert "nothing to learn" in result.stderr and "nothing protects" in result.stderr

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.tree import Tree
 
 from common.errors import require
@@ -33,7 +33,7 @@ def print_trees(text: str, lexicon: Lexicon) -> None:
 
 def print_report(report: "Report") -> None:
     _output.print(f"OCR reads: {' / '.join(report.lines) or 'nothing'}")
-    table = Table("box", "expected", "read as", "quality", "components")
+    table = Table("box", "expected", "read as", "quality", Column("components", overflow="fold"))
     for glyph in report.glyphs:
         is_wrong = not glyph.character or (glyph.expected or glyph.character) != glyph.character
         table.add_row(

@@ -24,7 +24,7 @@ class StepData(LightningDataModule, Generic[Batch]):
         super().__init__()
         self.steps, self.seed, self.workers = steps, seed, workers
         self.size = size  # how many items a curriculum can rank
-        self.mixture = Mixture([list(range(size))], [1.0])
+        self.mixture = Mixture.uniform(size)
         self.steps_done = 0
         self._prefetched: Iterator[Batch] | None = None
 

@@ -12,6 +12,10 @@ class Mixture:
     bins: list[list[int]]
     shares: list[float]
 
+    @classmethod
+    def uniform(cls, size: int) -> "Mixture":
+        return cls([list(range(size))], [1.0])
+
     def draw(self, count: int, rng: np.random.Generator) -> tuple[list[int], list[int]]:
         """`count` items and the bin of each. Items repeat only when their bin runs out."""
         shares = np.array(self.shares) * [bool(members) for members in self.bins]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import get_args
 
 import cv2
 import numpy as np
@@ -18,7 +17,15 @@ from common.ranks import batched
 from common.reading_order import in_target_order, join_lines
 from idspect.lexicon import Lexicon, ideographs, load_lexicon
 from idspect.reader.model import Reader, Reading, find_weights
-from idspect.scoring import Matching, Text, expected_characters, ids_reward, joined, semantic_reward
+from idspect.scoring import (
+    Matching,
+    Text,
+    check_matching,
+    checked_target,
+    expected_characters,
+    ids_reward,
+    semantic_reward,
+)
 
 PICTURES_PER_BATCH = 16
 
@@ -72,9 +79,7 @@ class Inspector:
 
     def __post_init__(self) -> None:
         require_between(self, 0, 1, "semantic_weight")
-        require(
-            self.matching in get_args(Matching), f"matching must be one of {get_args(Matching)}"
-        )
+        check_matching(self.matching)
         self._weights = find_weights(self.reader)
         self._lexicon: Lexicon = load_lexicon(self.lexicon)
 
@@ -88,7 +93,7 @@ class Inspector:
         """The training reward of each picture, λ·semantic + (1 − λ)·structure."""
         require(not isinstance(texts, str), "score takes a list of texts, one per picture")
         require(len(images) == len(texts), f"{len(images)} pictures but {len(texts)} texts")
-        targets = [_checked(text) for text in texts]
+        targets = [checked_target(text) for text in texts]
         rewards = []
         for batch in batched(list(zip(images, targets, strict=True)), PICTURES_PER_BATCH):
             uses_reader = [self.semantic_weight < 1 and bool(ideographs(text)) for _, text in batch]
@@ -101,7 +106,7 @@ class Inspector:
         return self._reader.read_tokens([to_array(line) for line in line_crops])
 
     def inspect(self, image: ImageLike, text: Text | None = None) -> Report:
-        target = None if text is None else _checked(text)
+        target = None if text is None else checked_target(text)
         (page,) = self._look([image], [True])
         lines = [page.glyphs(line) for line in page.lines]
         tokens = [[reading.tokens for _, reading in line] for line in lines]
@@ -158,9 +163,3 @@ class Inspector:
 
     def __call__(self, images: torch.Tensor, prompts: Sequence[Prompt]) -> list[float]:
         return self.score(images, [prompt.text for prompt in prompts])
-
-
-def _checked(text: Text) -> str:
-    target = joined(text)
-    require(target, "the target text is empty")
-    return target

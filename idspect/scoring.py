@@ -23,10 +23,19 @@ def joined(text: Text) -> str:
     return "".join(as_regions(text))
 
 
+def checked_target(text: Text) -> str:
+    target = joined(text)
+    require(target, "the target text is empty")
+    return target
+
+
+def check_matching(matching: str) -> None:
+    require(matching in get_args(Matching), f"matching must be one of {get_args(Matching)}")
+
+
 def semantic_reward(read_text: Text, target_text: Text) -> float:
     """1 if the target occurs in the reading, else 1 − min(Levenshtein, |target|) / |target|."""
-    target = normalize(joined(target_text))
-    require(target, "the target text is empty")
+    target = normalize(checked_target(target_text))
     reading = normalize("".join(read_text))
     if target in reading:
         return 1.0
@@ -47,7 +56,7 @@ def ids_reward(
     consistency: token F1 against what OCR read in the same crop, `transcripts`.
     character: characters matched one to one, in any order, by token edit distance.
     """
-    require(matching in get_args(Matching), f"matching must be one of {get_args(Matching)}")
+    check_matching(matching)
     lexicon = lexicon or load_lexicon()
     wanted = lexicon.decompose(joined(target_text))
     if matching == "character":

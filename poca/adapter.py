@@ -1,7 +1,6 @@
 """The LoRA on a generator's network, its moving average, and its file."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,10 +25,8 @@ class Adapter:
     ) -> None:
         import peft
 
-        names = [name for name, _ in network.named_modules()]
-        idle = [
-            t for t in targets if not any(re.fullmatch(rf"(.*\.)?{re.escape(t)}", n) for n in names)
-        ]
+        names = [f".{name}" for name, _ in network.named_modules()]
+        idle = [t for t in targets if not any(name.endswith(f".{t}") for name in names)]
         require(not idle, f"the LoRA targets {', '.join(idle)} match no layer")
         self.network, self.prefix = network, f"{component}." if component else ""
         self.config = peft.LoraConfig(

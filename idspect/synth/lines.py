@@ -13,6 +13,7 @@ from common.mixture import Mixture
 from common.seeds import pick, rng_for, seed_for
 from common.text import gb2312, is_ideograph
 from idspect.lexicon import Lexicon, gb18030
+from idspect.reader.windows import lying, lying_boxes
 from idspect.synth import scene, typeset
 from idspect.synth.faces import Glyph, draw_glyph, find_faces
 
@@ -76,7 +77,7 @@ class IDSynth:
         covered = frozenset().union(*(face.characters for face in self.faces))
         self.alphabet = sorted(covered.intersection(wanted).difference(self.held_out))
 
-        self.mixture = Mixture([list(range(len(self.alphabet)))], [1.0])
+        self.mixture = Mixture.uniform(len(self.alphabet))
         if config.level_shares:
             level = dict.fromkeys(gb2312(1), 0) | dict.fromkeys(gb2312(2), 1)
             self.mixture = Mixture([[], [], []], config.level_shares)
@@ -146,6 +147,6 @@ def _render(
         picture = scene.photograph(scene.paint(ink, rng), rng)
         boxes = boxes * np.tile(np.divide(picture.shape[1::-1], ink.shape[::-1]), 2)
     if vertical:
-        picture, boxes = np.ascontiguousarray(picture.swapaxes(0, 1)), boxes[:, [1, 0, 3, 2]]
+        picture, boxes = lying(picture), lying_boxes(boxes)
     text = "".join(character for character, _ in glyphs)
     return Line(picture, text, boxes.astype(np.float32), vertical, face.family)

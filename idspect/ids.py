@@ -11,6 +11,7 @@ OPERANDS = (
     | dict.fromkeys("⿲⿳", 3)
     | dict.fromkeys("⿾⿿", 1)
 )
+FAULT = "？"  # stands for a component that is malformed
 MAX_TOKENS = 256  # in one entry; BabelStone's longest has under 30
 _TOKEN = re.compile(r"\{\d+\}|[^〾\s]")
 

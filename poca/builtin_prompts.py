@@ -41,7 +41,7 @@ def _quoted(lines: tuple[str, ...]) -> str:
     return " and ".join(f"“{line}”" for line in lines)
 
 
-def _sign(*lines: str) -> Prompt:
+def sign(*lines: str) -> Prompt:
     return Prompt(Style.random(rng_for("builtin", lines)).describe(_quoted(lines)), lines)
 
 
@@ -52,7 +52,7 @@ def _signs() -> list[Prompt]:
     english = [line.upper() if number % 2 else line for number, line in enumerate(english)]
     one, other = [chinese], [english]
     layouts = [one, one, one, one, one + one, one + one, one + other, other]
-    return [_sign(*(lines.pop() for lines in layouts[n % len(layouts)])) for n in range(2400)]
+    return [sign(*(lines.pop() for lines in layouts[n % len(layouts)])) for n in range(2400)]
 
 
 _SCENES = (
@@ -71,15 +71,19 @@ _SCENES = (
 
 def _scenes() -> list[Prompt]:
     """The signs' texts in whole scenes, for generators that can draw those."""
-    texts = [sign.text for sign in _signs()]
+    texts = [prompt.text for prompt in _signs()]
     return [Prompt(pick(rng_for("scene", t), _SCENES).format(_quoted(t)), t) for t in texts]
 
 
+def common_characters(held_out: bool) -> list[str]:
+    """A fifth are held out."""
+    return [c for c in gb2312(1) if (seed_for("builtin", c) % 5 == 0) == held_out]
+
+
 def _characters(held_out: bool, count: int) -> list[Prompt]:
-    """Four random common characters, which no language model can guess. A fifth are held out."""
-    alphabet = [c for c in gb2312(1) if (seed_for("builtin", c) % 5 == 0) == held_out]
-    rng = rng_for("builtin characters", held_out)
-    return [_sign("".join(pick(rng, alphabet) for _ in range(4))) for _ in range(count)]
+    """Four random characters, which no language model can guess."""
+    alphabet, rng = common_characters(held_out), rng_for("builtin characters", held_out)
+    return [sign("".join(pick(rng, alphabet) for _ in range(4))) for _ in range(count)]
 
 
 BUILTIN: dict[str, Callable[[], list[Prompt]]] = {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Put openly licensed mainland-Chinese fonts into the folder $1. Needs no root.
-# Google Fonts come through npm and the others through apt; either may be absent.
+# Put openly licensed mainland-Chinese fonts and stroke outlines into the folder $1. Needs no root.
+# Google Fonts and the outlines come through npm, and the others through apt; either may be absent.
 set -euo pipefail
 mkdir -p "$1"
 fonts=$(realpath "$1")
@@ -10,11 +10,12 @@ cd "$work"
 
 if command -v npm >/dev/null; then
   for package in noto-sans-sc@0.4.3 noto-serif-sc@0.4.3 ma-shan-zheng@0.4.3 zcool-kuaile@0.4.2 \
-    zcool-qingke-huangyou@0.4.1 zcool-xiaowei@0.4.1; do
+    zcool-qingke-huangyou@0.4.1 zcool-xiaowei@0.4.1 zhi-mang-xing@0.4.1; do
     tar xzf "$(npm pack --silent "@expo-google-fonts/$package")"
   done
+  npm pack --silent --pack-destination "$fonts" hanzi-writer-data@2.0.1 >/dev/null
 else
-  echo "npm is not installed: skipping Noto Sans SC, Noto Serif SC, Ma Shan Zheng and ZCOOL" >&2
+  echo "npm is not installed: skipping Google Fonts and the stroke outlines" >&2
 fi
 
 if command -v apt-get >/dev/null; then
@@ -28,4 +29,4 @@ else
 fi
 
 find . -type f -name '*.tt[fc]' ! -name '*Mono*' -exec mv {} "$fonts" \;
-echo "$(find "$fonts" -type f | wc -l) fonts are in $fonts"
+echo "$(find "$fonts" -name '*.tt[fc]' | wc -l) fonts are in $fonts"

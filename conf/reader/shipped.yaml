@@ -1,4 +1,4 @@
-# Makes the packaged weights: run `make fonts`, then this, then this again with steps=14500.
+# The first stage of the packaged weights: run `make fonts`, this, and this again with steps=14500.
 out: runs/reader-shipped
 steps: 13000
 batch_size: 160

@@ -17,7 +17,9 @@ from common.errors import InputError, require, require_between, require_positive
 from common.files import FORMAT, check_format, replacing
 from common.images import is_column
 from common.ranks import batched
+from idspect.ids import FAULT
 from idspect.reader.attention import HEAD_WIDTH
+from idspect.reader.critic import Critic
 from idspect.reader.locator import Locator
 from idspect.reader.nrtr import END, NRTR
 from idspect.reader.svtr import SVTRv2
@@ -41,6 +43,7 @@ class ReaderConfig:
     max_tokens: int = 64
     # Null reads one glyph at a time. A number reads whole lines, squeezed to that many pixels.
     line_width: int | None = None
+    window: int = 32  # pixels of a glyph's square
 
     def __post_init__(self) -> None:
         require(
@@ -51,6 +54,7 @@ class ReaderConfig:
             len(self.depths) == 3 and min(self.depths) > 0, "reader.depths must be three counts"
         )
         require_positive(self, "decoder_depth", "mlp_ratio", "max_tokens", prefix="reader.")
+        require_between(self, 16, 128, "window", prefix="reader.")
         require_between(self, 0, 0.9, "dropout", prefix="reader.")
         require(self.line_width is None or self.line_width >= 32, "reader.line_width is below 32")
 
@@ -89,30 +93,35 @@ class Reader(nn.Module):
             config.dropout,
             config.max_tokens,
         )
+        self.critic = Critic(config.widths[-1]) if FAULT in vocabulary else None
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def encode_targets(self, sequences: Sequence[Sequence[str]]) -> Tensor:
-        """[N, L]: each sequence's ids, END, then PADDING."""
+    def encode_targets(self, sequences: Sequence[Sequence[str] | None]) -> Tensor:
+        """[N, L]: each sequence's ids, END, then PADDING. None is all PADDING."""
         limit = self.config.max_tokens
-        rows = [torch.tensor([*(self.ids[t] for t in tokens[:limit]), END]) for tokens in sequences]
-        return nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PADDING)
+        targets = np.full((len(sequences), limit + 1), PADDING)
+        for row, tokens in zip(targets, sequences, strict=True):
+            if tokens is not None:
+                ids = [*(self.ids[token] for token in tokens[:limit]), END]
+                row[: len(ids)] = ids
+        return torch.from_numpy(targets[:, : max((targets != PADDING).sum(1).max(), 1)].copy())
 
-    def loss(self, windows: Tensor, targets: Tensor, label_smoothing: float) -> Tensor:
+    def token_loss(self, memory: Tensor, targets: Tensor, label_smoothing: float) -> Tensor:
         """Mean cross-entropy per token."""
         lengths, order = (targets != PADDING).sum(1).sort(stable=True)
-        memory, targets = self.encoder(windows[order]), targets[order]
+        memory, targets = memory[order], targets[order]
         total = memory.new_zeros((), dtype=torch.float32)
         # Decoding short and long sequences apart halves the padding.
         cuts = [len(order) // 2, len(order) * 7 // 8]
         parts = (whole.tensor_split(cuts) for whole in (memory, targets, lengths))
         for part, wanted, length in zip(*parts, strict=True):
-            if len(part):
+            if len(part) and length[-1]:
                 wanted = wanted[:, : length[-1]]
                 logits = self.decoder(part, wanted).flatten(0, 1).float()
                 total = total + F.cross_entropy(
                     logits, wanted.flatten(), reduction="sum", label_smoothing=label_smoothing
                 )
-        return total / lengths.sum()
+        return total / lengths.sum().clamp(min=1)
 
     @torch.inference_mode()
     def read(self, lines: Sequence[np.ndarray]) -> list[list[Reading]]:
@@ -148,7 +157,21 @@ class Reader(nn.Module):
         line = cv2.resize(line, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         locate = self.locator.locate
         boxes = lying_boxes(locate(lying(line))) if vertical else locate(line)
-        return boxes / scale, glyph_windows(line, boxes)
+        return boxes / scale, glyph_windows(line, boxes, self.config.window)
+
+    def start_from(self, earlier: "Reader") -> None:
+        """Take its weights. This reader may have more tokens, a critic, and more last blocks."""
+        ours = self.state_dict()
+        require(
+            self.vocabulary[: len(earlier.vocabulary)] == earlier.vocabulary,
+            "start_from: that reader has other tokens; check lexicon and synth.damage_share",
+        )
+        for name, tensor in earlier.state_dict().items():
+            room = ours.get(name, torch.empty(0))
+            if name in ("decoder.embedding.weight", "decoder.head.weight"):
+                room = room[: len(tensor)]
+            require(room.shape == tensor.shape, f"start_from: {name} does not fit `reader`")
+            room.copy_(tensor)
 
     def save(self, path: Path) -> None:
         weights = {

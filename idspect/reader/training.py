@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
 from rapidfuzz.distance import Levenshtein
 from torch import Tensor
+from torch.nn import functional as F
 
 from common.config import load_config
 from common.console import console
@@ -17,11 +19,15 @@ from common.run_folder import claim
 from common.seeds import pick, rng_for
 from common.supervised import SupervisedConfig, SupervisedModule
 from common.training import fit
+from idspect.ids import FAULT
 from idspect.lexicon import load_lexicon
 from idspect.reader.data import ReaderData
 from idspect.reader.evaluation import measure_lines, synthetic_sets
+from idspect.reader.examples import Example, load_examples
 from idspect.reader.model import WEIGHTS_NAME, Reader, ReaderConfig
 from idspect.synth.lines import IDSynth, SynthConfig, draw_line
+
+CRITIC_WEIGHT = 0.3  # its one verdict a glyph, against the mean over about fourteen tokens
 
 
 @dataclass
@@ -35,36 +41,54 @@ class ReaderTrainingConfig(SupervisedConfig):
     eval_lines: int = 100  # in each set
     label_smoothing: float = 0.0
     lines: int | None = None  # the size of the data set; null never repeats a line
+    looks: int = 1  # scenes that each line appears in
+    start_from: str | None = None  # weights or a run; null is random weights
     lexicon: str | None = None  # an IDS.TXT, in place of the packaged table
     reader: ReaderConfig = field(default_factory=ReaderConfig)
     synth: SynthConfig = field(default_factory=lambda: SynthConfig(alphabet="gb2312"))
+    examples: str | None = None  # labelled glyphs of a real generator; see docs/reader.md
     curriculum: CurriculumConfig | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "eval_lines", *(["lines"] if self.lines is not None else []))
+        require_positive(self, "eval_lines", "looks", *([] if self.lines is None else ["lines"]))
         require_between(self, 0, 0.5, "label_smoothing")
         require(
             not self.reader.line_width or (self.synth.max_tokens or 1e9) <= self.reader.max_tokens,
             "a whole-line reader needs synth.max_tokens, no larger than reader.max_tokens",
         )
+        require(
+            not (self.reader.line_width and self.synth.damage_share),
+            "a whole-line reader cannot learn damage; set synth.damage_share=0",
+        )
+        require(self.synth.damage_share or not self.examples, "examples need synth.damage_share")
 
 
 class ReaderTraining(SupervisedModule):
     config: ReaderTrainingConfig
 
-    def __init__(self, config: ReaderTrainingConfig, synth: IDSynth) -> None:
-        reader = Reader(config.reader, synth.lexicon.vocabulary)
-        data = ReaderData(config, synth, reader, config.lines)
-        super().__init__(data, config, losses=["tokens", "boxes"] if reader.locator else ["tokens"])
+    def __init__(
+        self, config: ReaderTrainingConfig, synth: IDSynth, examples: Sequence[Example]
+    ) -> None:
+        fault = [FAULT] if config.synth.damage_share else []
+        reader = Reader(config.reader, [*synth.lexicon.vocabulary, *fault])
+        if config.start_from:
+            reader.start_from(Reader.load(config.start_from))
+        data = ReaderData(config, synth, reader, config.lines, config.looks, examples)
+        parts = {"tokens": reader.decoder, "boxes": reader.locator, "sound": reader.critic}
+        super().__init__(data, config, losses=[name for name, part in parts.items() if part])
         self.reader, self.synth = reader, synth
         self.held_out_sets = synthetic_sets(synth, config.eval_lines)
 
     def losses(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        smoothing = self.config.label_smoothing
-        losses = {"tokens": self.reader.loss(batch["windows"], batch["targets"], smoothing)}
-        if self.reader.locator:
-            losses["boxes"] = self.reader.locator.loss(batch["strips"], batch["columns"])
+        reader, smoothing = self.reader, self.config.label_smoothing
+        memory = reader.encoder(batch["windows"])
+        losses = {"tokens": reader.token_loss(memory, batch["targets"], smoothing)}
+        if reader.locator:
+            losses["boxes"] = reader.locator.loss(batch["strips"], batch["columns"])
+        if reader.critic:
+            verdicts = F.binary_cross_entropy_with_logits(reader.critic(memory), batch["sound"])
+            losses["sound"] = CRITIC_WEIGHT * verdicts
         return losses
 
     def evaluate(self) -> dict[str, float]:
@@ -97,10 +121,11 @@ class ReaderTraining(SupervisedModule):
 def train(arguments: Sequence[str]) -> None:
     config = load_config(ReaderTrainingConfig, arguments, presets="reader")
     synth = IDSynth(config.synth, load_lexicon(config.lexicon), config.seed)
+    examples = load_examples(Path(config.examples)) if config.examples else []
     with claim(config) as folder:
         console.print(f"IDSynth: {len(synth.alphabet)} characters in {len(synth.faces)} faces")
         torch.manual_seed(config.seed)
-        module = ReaderTraining(config, synth)
+        module = ReaderTraining(config, synth, examples)
         callbacks = []
         if config.curriculum:
             callbacks.append(Curriculum(config.curriculum, module, config.batch_size))

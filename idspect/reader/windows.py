@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-HEIGHT = 32
+HEIGHT = 32  # of a whole line's window
 MARGIN = 0.08  # around a glyph's box, as a share of its size
 
 
@@ -16,15 +16,15 @@ def lying_boxes(boxes: np.ndarray) -> np.ndarray:
     return boxes[:, [1, 0, 3, 2]]
 
 
-def glyph_windows(picture: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Boxes [N, 4] of an upright picture to windows [N, 1, HEIGHT, HEIGHT]."""
-    windows = np.empty((len(boxes), HEIGHT, HEIGHT, 3), np.uint8)
+def glyph_windows(picture: np.ndarray, boxes: np.ndarray, side: int) -> np.ndarray:
+    """Boxes [N, 4] of an upright picture to windows [N, 1, side, side]."""
+    windows = np.empty((len(boxes), side, side, 3), np.uint8)
     for window, box in zip(windows, boxes, strict=True):
-        step = (box[2:] - box[:2]) * (1 + 2 * MARGIN) / HEIGHT
-        corner = (box[:2] + box[2:]) / 2 - step * (HEIGHT - 1) / 2 - 0.5
+        step = (box[2:] - box[:2]) * (1 + 2 * MARGIN) / side
+        corner = (box[:2] + box[2:]) / 2 - step * (side - 1) / 2 - 0.5
         to_picture = np.column_stack([np.diag(step), corner])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        cv2.warpAffine(picture, to_picture, (HEIGHT, HEIGHT), window, flags, cv2.BORDER_REPLICATE)
+        cv2.warpAffine(picture, to_picture, (side, side), window, flags, cv2.BORDER_REPLICATE)
     return _ink_channel(windows)
 
 

@@ -12,6 +12,7 @@ from common.fonts import FONT_FOLDER, Face, default_face
 
 EM = 40  # pixels
 CELL = 56  # side of the square that one glyph is drawn in
+Box = tuple[float, float, float, float]  # x0, y0, x1, y1
 _ORIGIN = 8, 42
 _PROBE = "国东鹰永"  # together they fill a face's usual ink box
 _OTHER_REGIONS = (" JP", " KR", " TC", " HK", " TW")
@@ -35,32 +36,39 @@ def find_faces(folder: str | None) -> list[Face]:
 
 
 @dataclass(frozen=True)
+class Fault:
+    kind: str
+    tokens: list[str] | None  # what the glyph now spells; None if that is not known
+
+
+@dataclass(frozen=True)
 class Glyph:
     ink: np.ndarray  # [CELL, CELL] uint8
-    box: tuple[float, float, float, float]  # the room it takes: x0, y0, x1, y1
+    box: Box  # the room it takes
+    fault: Fault | None = None
 
 
 def draw_glyph(face: Face, character: str, is_ideograph: bool) -> Glyph | None:
     """None if the face lacks the character or leaves it blank: never a missing-glyph box."""
     if character not in face.characters:
         return None
-    ink = _ink(face, character)
+    ink = draw_ink(face, character)
     if not ink.any() and character != " ":
         return None
-    x0, y0, x1, y1 = _ideograph_box(face)
+    x0, y0, x1, y1 = ideograph_box(face)
     if not is_ideograph:
         x0, x1 = _ORIGIN[0] + 1, _ORIGIN[0] + face.at(EM).getlength(character) - 1
     return Glyph(ink, (x0, y0, x1, y1))
 
 
-def _ink(face: Face, character: str) -> np.ndarray:
-    cell = Image.new("L", (CELL, CELL))
-    ImageDraw.Draw(cell).text(_ORIGIN, character, 255, face.at(EM), anchor="ls")
+def draw_ink(face: Face, character: str, zoom: int = 1) -> np.ndarray:
+    cell, origin = Image.new("L", (zoom * CELL,) * 2), (zoom * _ORIGIN[0], zoom * _ORIGIN[1])
+    ImageDraw.Draw(cell).text(origin, character, 255, face.at(zoom * EM), anchor="ls")
     return np.asarray(cell)
 
 
 @cache
-def _ideograph_box(face: Face) -> tuple[float, float, float, float]:
+def ideograph_box(face: Face) -> Box:
     """One box for all of a face's ideographs, since the ink box of 一 would be a sliver."""
-    rows, columns = np.nonzero(np.max([_ink(face, probe) for probe in _PROBE], axis=0) > 100)
+    rows, columns = np.nonzero(np.max([draw_ink(face, probe) for probe in _PROBE], axis=0) > 100)
     return columns.min(), rows.min(), columns.max() + 1, rows.max() + 1

@@ -1,22 +1,27 @@
 """IDSynth: lines of randomly drawn characters. A line is a function of the seed and its number."""
 
 import string
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from common.errors import require, require_between
-from common.fonts import Face
+from common.fonts import FONT_FOLDER, Face
 from common.mixture import Mixture
 from common.seeds import pick, rng_for, seed_for
 from common.text import gb2312, is_ideograph
 from idspect.lexicon import Lexicon, gb18030
 from idspect.reader.windows import lying, lying_boxes
 from idspect.synth import scene, typeset
-from idspect.synth.faces import Glyph, draw_glyph, find_faces
+from idspect.synth.faces import Fault, Glyph, draw_glyph, find_faces
+from idspect.synth.scribe import Scribe
+from idspect.synth.strokes import StrokeData
 
+STROKE_LINES = 0.2  # with damage on, this share is written from the stroke data
+PENS = (0, 0, 0, 0, 0, 0, 2, 3, 4, 5)
 _OTHER_SCRIPTS = (
     string.digits,
     string.digits + ".-%/:",
@@ -36,10 +41,11 @@ class SynthConfig:
     max_characters: int = 12
     max_tokens: int | None = None  # a line ends before its IDS grows longer
     clean_share: float = 0.05  # lines left black on white and undistorted
+    damage_share: float = 0.0  # of the ideographs
 
     def __post_init__(self) -> None:
         require_between(self, 1, 100, "max_characters", prefix="synth.")
-        require_between(self, 0, 1, "clean_share", prefix="synth.")
+        require_between(self, 0, 1, "clean_share", "damage_share", prefix="synth.")
         require(self.max_tokens is None or self.max_tokens >= 20, "synth.max_tokens is below 20")
         shares = self.level_shares
         require(
@@ -55,6 +61,7 @@ class Line:
     boxes: np.ndarray  # [len(text), 4]: x0, y0, x1, y1
     vertical: bool
     family: str
+    faults: list[Fault | None]  # for each character
 
 
 def held_out_characters(lexicon: Lexicon) -> str:
@@ -73,6 +80,8 @@ class IDSynth:
         self.faces = [face for face in faces if face not in self.held_out_faces]
         require(self.faces, "synth.held_out_fonts leaves no font to train on")
         self.held_out = held_out_characters(lexicon)
+        folder = Path(config.fonts or FONT_FOLDER)
+        self.strokes = StrokeData(folder if config.damage_share else None, lexicon)
         wanted = {"common": gb2312(1), "gb2312": gb2312(), "gb18030": gb18030()}[config.alphabet]
         covered = frozenset().union(*(face.characters for face in self.faces))
         self.alphabet = sorted(covered.intersection(wanted).difference(self.held_out))
@@ -84,7 +93,11 @@ class IDSynth:
             for index, character in enumerate(self.alphabet):
                 self.mixture.bins[level.get(character, 2)].append(index)
 
-    def line(self, number: int, mixture: Mixture | None = None) -> Line:
+    def line(self, number: int) -> Line:
+        return next(self.looks(number))
+
+    def looks(self, number: int, mixture: Mixture | None = None) -> Iterator[Line]:
+        """One line's glyphs in scene after scene. Damaging them costs more than a scene does."""
         rng = rng_for("idsynth", self.seed, number)
         glyphs: list[tuple[str, Glyph]] = []
         while not glyphs:
@@ -93,14 +106,19 @@ class IDSynth:
             drawn, _ = (mixture or self.mixture).draw(4 * self.config.max_characters, rng)
             candidates = [self.alphabet[index] for index in rng.permutation(drawn)]
             glyphs = self._choose(candidates, face, rng, other_scripts=not vertical)
-        return _render(glyphs, face, vertical, rng.random() < self.config.clean_share, rng)
+        while True:
+            yield render(glyphs, face, vertical, rng.random() < self.config.clean_share, rng)
 
     def _choose(
         self, candidates: list[str], face: Face, rng: np.random.Generator, other_scripts: bool
     ) -> list[tuple[str, Glyph]]:
         """Some candidates that the face has, at times with runs of other scripts between."""
         count = rng.integers(1, self.config.max_characters + 1)
-        text = [character for character in candidates if character in face.characters][:count]
+        candidates = [character for character in candidates if character in face.characters]
+        pen = None
+        if self.strokes.characters and rng.random() < STROKE_LINES:
+            pen, candidates = pick(rng, PENS), [c for c in candidates if c in self.strokes.characters]
+        text = candidates[:count]
         if self.config.max_tokens:
             while len(self.lexicon.decompose("".join(text))) > self.config.max_tokens:
                 text.pop()
@@ -110,13 +128,22 @@ class IDSynth:
                 length = 1 if script is _OTHER_SCRIPTS[-1] else rng.integers(1, 6)
                 place = rng.integers(len(text) + 1)
                 text[place:place] = [pick(rng, script) for _ in range(length)]
-        return _glyphs("".join(text).strip(), face)
+        if not self.config.damage_share:
+            return _glyphs("".join(text).strip(), face)
+        scribe, share = Scribe(face, self.strokes, pen), self.config.damage_share
+        drawn = (
+            (c, scribe.write(c, share, candidates, rng))
+            if is_ideograph(c)
+            else (c, draw_glyph(face, c, False))
+            for c in "".join(text).strip()
+        )
+        return [(character, glyph) for character, glyph in drawn if glyph]
 
 
 def draw_line(text: str, face: Face, rng: np.random.Generator, clean: bool) -> Line | None:
     """A given text, without the characters that the face lacks. None if that is all of them."""
     glyphs = _glyphs(text, face)
-    return _render(glyphs, face, False, clean, rng) if glyphs else None
+    return render(glyphs, face, False, clean, rng) if glyphs else None
 
 
 def _glyphs(text: str, face: Face) -> list[tuple[str, Glyph]]:
@@ -126,7 +153,7 @@ def _glyphs(text: str, face: Face) -> list[tuple[str, Glyph]]:
     return [(character, glyph) for character, glyph in drawn if glyph]
 
 
-def _render(
+def render(
     glyphs: Sequence[tuple[str, Glyph]],
     face: Face,
     vertical: bool,
@@ -149,4 +176,5 @@ def _render(
     if vertical:
         picture, boxes = lying(picture), lying_boxes(boxes)
     text = "".join(character for character, _ in glyphs)
-    return Line(picture, text, boxes.astype(np.float32), vertical, face.family)
+    faults = [glyph.fault for _, glyph in glyphs]
+    return Line(picture, text, boxes.astype(np.float32), vertical, face.family, faults)

@@ -10,6 +10,12 @@ from poca.generators.signs.layout import draw_glyphs, lay_out
 from poca.generators.signs.style import LUMA_WEIGHTS, Style
 
 
+def drawn_ink(image: np.ndarray, prompt: Prompt) -> np.ndarray:
+    """A picture [3, H, W] as brightness [H, W], negated where the letters are dark."""
+    brightness = np.tensordot(LUMA_WEIGHTS, image, 1)
+    return brightness if Style.from_prompt(prompt.prompt).has_light_ink else -brightness
+
+
 def glyph_correlation(images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
     """Pearson's r between brightness and true ink in each glyph's cell, averaged per picture."""
     scores = []
@@ -17,8 +23,7 @@ def glyph_correlation(images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
         size = image.shape[-1]
         lines = lay_out(prompt.text, size)
         true_ink, _ = draw_glyphs(lines, size, hint=8)
-        drawn = np.tensordot(LUMA_WEIGHTS, image, 1)
-        drawn *= 1 if Style.from_prompt(prompt.prompt).has_light_ink else -1
+        drawn = drawn_ink(image, prompt)
         correlations = []
         for line in lines:
             for left, right in line.cells():

@@ -3,7 +3,7 @@ ARGS ?=
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup train-poca train-idspect train-ids-reader pretrain-generator fonts lexicon
+.PHONY: setup train-poca train-idspect train-ids-reader pretrain-generator fonts garbling lexicon
 .PHONY: test lint gpu-check
 
 setup: $(READY)
@@ -29,6 +29,9 @@ pretrain-generator: $(READY) $(if $(ARGS),,fonts)
 
 fonts: $(READY)
 	scripts/get_fonts.sh "$$($(BIN)/python -c 'from common.fonts import FONT_FOLDER; print(FONT_FOLDER)')"
+
+garbling: fonts
+	$(BIN)/python scripts/collect_garbling.py runs/garbling 7000
 
 lexicon: $(READY)
 	mkdir -p build

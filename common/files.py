@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from common.errors import InputError, require
 
@@ -24,6 +25,16 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def streamed(path: Path) -> Iterator[TextIO]:
+    """A text file that gets its name once it is whole. Until then it is `NAME.partial`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.partial")
+    with partial.open("w", encoding="utf-8") as file:
+        yield file
+    partial.replace(path)
 
 
 @contextmanager
@@ -48,6 +59,11 @@ def locked_folder(folder: Path, marker: str) -> Iterator[Path]:
         yield folder
     finally:
         lock.release()
+
+
+def check_is_no_input(output: Path, inputs: Iterable[Path | None]) -> None:
+    is_input = output.exists() and any(p and p.exists() and output.samefile(p) for p in inputs)
+    require(not is_input, f"{output} is an input, and would be overwritten")
 
 
 def write_text(path: Path, text: str) -> None:

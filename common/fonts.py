@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from io import BytesIO
 from pathlib import Path
 
 import noto_cjk
@@ -32,6 +33,17 @@ class Face:
     @property
     def characters(self) -> frozenset[str]:
         return _characters(self)
+
+    def subset(self, text: str) -> bytes:
+        """A font file with only the characters of `text`."""
+        from fontTools.subset import Options, Subsetter
+
+        subsetter, file = Subsetter(Options(layout_features=[])), BytesIO()
+        subsetter.populate(text="".join(set(text)))
+        with TTFont(self.path, fontNumber=self.index, lazy=True) as font:
+            subsetter.subset(font)
+            font.save(file)
+        return file.getvalue()
 
     def check_covers(self, text: str) -> None:
         missing = "".join(sorted(set(text) - self.characters))

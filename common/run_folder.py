@@ -1,6 +1,7 @@
 """A run's folder: who may write to it, and which config it belongs to."""
 
 import dataclasses
+import pkgutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from common.config import RunConfig
+from common.config import TARGET, RunConfig
 from common.errors import require
 from common.files import check_format, locked_folder, read_text, write_text
 from common.ranks import is_first_process
@@ -47,16 +48,17 @@ def claim(config: RunConfig) -> Iterator[Path]:
     with locked_folder(folder, marker=CONFIG):
         settings = dataclasses.asdict(config)
         if (folder / CONFIG).exists():
-            _check_same_run(folder, settings)
+            _check_same_run(folder, config, settings)
         write_text(folder / CONFIG, OmegaConf.to_yaml(settings))
         yield folder
 
 
-def _check_same_run(folder: Path, settings: dict[str, Any]) -> None:
+def _check_same_run(folder: Path, config: RunConfig, settings: dict[str, Any]) -> None:
     old = dict(_flatten(OmegaConf.to_container(OmegaConf.create(read_text(folder / CONFIG)))))
     new = dict(_flatten(settings))
     require("format" in old, f"{folder} is no run folder; choose another out")
     check_format(old["format"], folder / CONFIG)
+    old |= _added_since(config, old, new)
     if not any((folder / name).exists() for name in (METRICS, CHECKPOINT, SUMMARY)):
         return  # it failed while loading, and the user has mended the settings
     changes = [
@@ -71,6 +73,21 @@ def _check_same_run(folder: Path, settings: dict[str, Any]) -> None:
         (folder / CHECKPOINT).exists() or not (folder / SUMMARY).exists(),
         f"{folder} holds a finished run without its checkpoint; choose another out",
     )
+
+
+def _added_since(config: RunConfig, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """The defaults of settings that the stored run predates. They do what was done before."""
+    sections, defaults = {key.rpartition(".")[0] for key in old}, {}
+    for key in new.keys() - old.keys():
+        section, _, name = key.rpartition(".")
+        if section in sections:
+            owner: Any = config
+            for step in filter(None, section.split(".")):
+                owner = owner[step] if isinstance(owner, dict) else getattr(owner, step)
+            is_part = isinstance(owner, dict) and TARGET in owner
+            kind = pkgutil.resolve_name(owner[TARGET]) if is_part else type(owner)
+            defaults[key] = getattr(kind, name, None)
+    return defaults
 
 
 def _is_under(key: str, roots: Sequence[str]) -> bool:

@@ -2,23 +2,30 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import TypeVar
 
 from PIL import Image
 from rich.progress import track
 
 from common.console import console
 from common.errors import InputError, require
-from common.files import read_text, write_text
+from common.files import check_is_no_input, read_text, streamed
 from common.images import to_pil
 from common.prompts import as_regions, load_prompts, target_of
 from common.ranks import batched
 from common.tables import Row, load_records
+from idspect.html_report import Inspected, write_html
 from idspect.inspector import PICTURES_PER_BATCH, Inspector
+from idspect.lexicon import load_lexicon
+from idspect.results import Report
 
+Result = TypeVar("Result")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 
 
@@ -68,21 +75,50 @@ def _target(image: Path, text: Sequence[str]) -> tuple[str, ...]:
     return regions
 
 
-def score_items(inspector: Inspector, items: Sequence[Item]) -> Iterator[dict]:
-    """A result per item. A picture that cannot be read gets an `error`, and no reward."""
+def _judged(
+    judge: Callable[[list[Image.Image], list], list[Result]], items: Sequence[Item]
+) -> Iterator[tuple[Item, Result | InputError]]:
+    """A picture that cannot be read gets its error, and does not stop the others."""
     batches = batched(items, PICTURES_PER_BATCH)
     for batch in track(batches, f"scoring {len(items)} pictures", console=console):
-        results: list[dict] = [{"image": str(item.image), "text": item.text} for item in batch]
         pictures: dict[int, Image.Image] = {}
+        results: dict[int, Result | InputError] = {}
         for index, item in enumerate(batch):
             try:
                 pictures[index] = to_pil(item.image)
             except InputError as error:
-                results[index] |= {"reward": None, "error": str(error)}
-        rewards = inspector.score(list(pictures.values()), [batch[i].text for i in pictures])
-        for index, reward in zip(pictures, rewards, strict=True):
-            results[index]["reward"] = reward
-        yield from results
+                results[index] = error
+        texts = [batch[index].text for index in pictures]
+        results.update(zip(pictures, judge(list(pictures.values()), texts), strict=True))
+        yield from ((item, results[index]) for index, item in enumerate(batch))
+
+
+def _write_lines(
+    inspector: Inspector, items: Sequence[Item], output: Path | None
+) -> tuple[list[float], list[str]]:
+    """Line by line, so that an interrupted run keeps what it has scored."""
+    rewards, errors = [], []
+    with streamed(output) if output else nullcontext(sys.stdout) as file:
+        for item, result in _judged(inspector.score, items):
+            row: dict = {"image": str(item.image), "text": item.text, "reward": None}
+            if isinstance(result, InputError):
+                row["error"] = str(result)
+                errors.append(str(result))
+            else:
+                row["reward"] = result
+                rewards.append(result)
+            print(json.dumps(row, ensure_ascii=False), file=file, flush=True)
+    return rewards, errors
+
+
+def _write_page(
+    inspector: Inspector, items: Sequence[Item], output: Path
+) -> tuple[list[float], list[str]]:
+    results = list(_judged(inspector.inspect_all, items))
+    inspected = [Inspected(x.image, x.text, r) for x, r in results if isinstance(r, Report)]
+    errors = [str(result) for _, result in results if isinstance(result, InputError)]
+    write_html(output, inspected, errors, load_lexicon(inspector.lexicon))
+    return [entry.report.reward or 0 for entry in inspected], errors
 
 
 def score(
@@ -102,19 +138,13 @@ def score(
         )
     if output:
         require(
-            output.suffix.lower() == ".jsonl", f"{output}: results are JSON Lines; end it in .jsonl"
+            output.suffix.lower() in (".jsonl", ".html"), f"{output}: end it in .jsonl or .html"
         )
-        inputs = {path.resolve() for path in (source, prompts) if path}
-        require(output.resolve() not in inputs, f"{output} is an input, and would be overwritten")
-
-    results = list(score_items(inspector, items))
-    lines = "".join(json.dumps(result, ensure_ascii=False) + "\n" for result in results)
-    if output:
-        write_text(output, lines)
+        check_is_no_input(output, [source, prompts])
+    if output and output.suffix.lower() == ".html":
+        rewards, errors = _write_page(inspector, items, output)
     else:
-        print(lines, end="")
-    rewards = [result["reward"] for result in results if "error" not in result]
+        rewards, errors = _write_lines(inspector, items, output)
     if rewards:
         console.print(f"mean reward {fmean(rewards):.3f} over {len(rewards)} pictures")
-    errors = [result["error"] for result in results if "error" in result]
     require(not errors, "\n".join([f"{len(errors)} pictures could not be read:", *errors]))

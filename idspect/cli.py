@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from common.console import Settings, new_app, reports_errors
+from common.errors import require
+from common.files import check_is_no_input
 
 app = new_app("Check the Chinese characters in a picture, component by component.")
 
@@ -15,7 +17,7 @@ ReaderOption = Annotated[str | None, Option(help="Weights, or a run of `idspect 
 LexiconOption = Annotated[str | None, Option(help="An IDS.TXT, in place of the packaged table.")]
 TextOption = Annotated[list[str] | None, Option(help="The target; repeat it for each region.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
-MatchingOption = Literal["crop", "consistency", "concatenation", "character"]
+MatchingOption = Literal["graded", "crop", "consistency", "concatenation", "character"]
 
 
 @app.command()
@@ -34,20 +36,28 @@ def inspect(
     image: Path,
     text: TextOption = None,
     as_json: JsonOption = False,
+    output: Annotated[Path | None, Option("--output", "-o", help="Draw it, as a picture.")] = None,
     reader: ReaderOption = None,
     lexicon: LexiconOption = None,
-    matching: MatchingOption = "crop",
+    matching: MatchingOption = "graded",
     semantic_weight: float = 0.5,
 ) -> None:
     """Show what was read in each glyph, and with --text the reward."""
+    from common.images import save_picture
     from idspect.display import print_report
+    from idspect.drawing import draw_report
     from idspect.inspector import Inspector
+    from idspect.lexicon import load_lexicon
 
+    if output:
+        check_is_no_input(output, [image])
     report = Inspector(reader, lexicon, matching, semantic_weight).inspect(image, text or None)
     if as_json:
         print(json.dumps(asdict(report), ensure_ascii=False))
     else:
         print_report(report)
+    if output:
+        save_picture(draw_report(image, report, load_lexicon(lexicon)), output)
 
 
 @app.command()
@@ -56,19 +66,38 @@ def score(
     source: Path,
     text: TextOption = None,
     prompts: Annotated[Path | None, Option(help="One prompt a picture, in name order.")] = None,
-    output: Annotated[Path | None, Option("--output", "-o", help="A .jsonl file.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="A .jsonl or .html file.")] = None,
     reader: ReaderOption = None,
     lexicon: LexiconOption = None,
-    matching: MatchingOption = "crop",
+    matching: MatchingOption = "graded",
     semantic_weight: float = 0.5,
 ) -> None:
-    """Score a folder of pictures, or a manifest with `image` and `text`, as JSON Lines."""
+    """Score a folder of pictures, or a manifest with `image` and `text`."""
     from idspect.batch import score
     from idspect.inspector import Inspector
 
     score(
         Inspector(reader, lexicon, matching, semantic_weight), source, text or [], prompts, output
     )
+
+
+@app.command()
+@reports_errors
+def serve(
+    host: Annotated[str, Option(help="Anyone who reaches it may use it.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    max_megabytes: Annotated[int, Option(min=1, help="Of one request.")] = 256,
+    device: Annotated[str, Option(help="Of the reader.")] = "cpu",
+    reader: ReaderOption = None,
+    lexicon: LexiconOption = None,
+    matching: MatchingOption = "graded",
+    semantic_weight: float = 0.5,
+) -> None:
+    """Serve the reward over HTTP, in Flow-Factory's remote protocol."""
+    from idspect.inspector import Inspector
+    from idspect.plugins.server import serve
+
+    serve(Inspector(reader, lexicon, matching, semantic_weight, device), host, port, max_megabytes)
 
 
 @app.command()
@@ -83,7 +112,7 @@ def synth(settings: Settings = None) -> None:
 @app.command()
 @reports_errors
 def train(settings: Settings = None) -> None:
-    """Train an IDS reader. The presets are quick (the default), shipped and paper."""
+    """Train an IDS reader. The presets are quick (the default), shipped, damage and paper."""
     from idspect.reader.training import train
 
     train(settings or [])
@@ -94,16 +123,23 @@ def train(settings: Settings = None) -> None:
 def evaluate(
     manifest: Annotated[Path | None, Argument(help="Line crops, as `image` and `text`.")] = None,
     lines: Annotated[int, Option(min=1, help="In each synthetic set.")] = 600,
+    damage: Annotated[bool, Option("--damage", help="Test intact against damaged lines.")] = False,
     as_json: JsonOption = False,
     reader: ReaderOption = None,
     lexicon: LexiconOption = None,
 ) -> None:
     """Measure a reader on your own line crops, or else on held-out synthetic ones."""
     from idspect.display import print_measures
+    from idspect.inspector import Inspector
     from idspect.lexicon import load_lexicon
+    from idspect.pair_test import pair_test
     from idspect.reader.evaluation import evaluate
 
-    measures = evaluate(reader, load_lexicon(lexicon), manifest, lines)
+    require(not (damage and manifest), "--damage draws its own lines; drop the manifest")
+    if damage:
+        measures = pair_test(Inspector(reader, lexicon), lines)
+    else:
+        measures = evaluate(reader, load_lexicon(lexicon), manifest, lines)
     if as_json:
         print(json.dumps(measures))
     else:

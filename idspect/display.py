@@ -1,7 +1,6 @@
 """Trees and tables for the terminal."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -10,9 +9,7 @@ from rich.tree import Tree
 from common.errors import require
 from idspect.ids import Node
 from idspect.lexicon import Lexicon, ideographs
-
-if TYPE_CHECKING:
-    from idspect.inspector import Report
+from idspect.results import Report
 
 _output = Console(markup=False, highlight=False, emoji=False)
 
@@ -31,29 +28,27 @@ def print_trees(text: str, lexicon: Lexicon) -> None:
             _output.print(grow(Tree(root.token), root))
 
 
-def print_report(report: "Report") -> None:
+def print_report(report: Report) -> None:
     _output.print(f"OCR reads: {' / '.join(report.lines) or 'nothing'}")
-    table = Table("box", "expected", "read as", "quality", Column("components", overflow="fold"))
+    columns = "box", "expected", "read as", "quality", "differs in"
+    table = Table(*columns, Column("components", overflow="fold"))
     for glyph in report.glyphs:
-        is_wrong = not glyph.character or (glyph.expected or glyph.character) != glyph.character
         table.add_row(
             " ".join(map(str, glyph.box)),
             glyph.expected,
             glyph.character or "no character",
             f"{glyph.quality:.2f}",
+            " ".join(glyph.differs),
             "".join(glyph.ids),
-            style="red" if is_wrong else None,
+            style="red" if glyph.is_faulty else None,
         )
     if report.glyphs:
         _output.print(table)
-    scores = {
-        name: getattr(report, name) for name in ("reward", "semantic", "structure", "quality")
-    }
-    _output.print("  ".join(f"{name} {x:.3f}" for name, x in scores.items() if x is not None))
+    _output.print("  ".join(f"{name} {value:.3f}" for name, value in report.scores.items()))
 
 
 def print_measures(measures: Mapping[str, Mapping[str, float]]) -> None:
-    table = Table("lines", "exact IDS per glyph", "token similarity")
+    table = Table("", *(name.replace("_", " ") for name in next(iter(measures.values()))))
     for name, values in measures.items():
-        table.add_row(name, f"{values['exact']:.3f}", f"{values['similarity']:.3f}")
+        table.add_row(name, *(f"{value:.3f}" for value in values.values()))
     _output.print(table)

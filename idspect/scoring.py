@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from math import fsum
 from typing import Literal, get_args
 
 import numpy as np
@@ -12,7 +13,7 @@ from common.errors import require
 from common.prompts import as_regions
 from common.text import normalize
 from idspect.ids import split_characters
-from idspect.lexicon import Lexicon, ideographs, load_lexicon
+from idspect.lexicon import Lexicon, load_lexicon
 
 Matching = Literal["crop", "consistency", "concatenation", "character"]
 Text = str | Sequence[str]  # one string, or one per region
@@ -27,10 +28,6 @@ def checked_target(text: Text) -> str:
     target = joined(text)
     require(target, "the target text is empty")
     return target
-
-
-def check_matching(matching: str) -> None:
-    require(matching in get_args(Matching), f"matching must be one of {get_args(Matching)}")
 
 
 def semantic_reward(read_text: Text, target_text: Text) -> float:
@@ -56,7 +53,7 @@ def ids_reward(
     consistency: token F1 against what OCR read in the same crop, `transcripts`.
     character: characters matched one to one, in any order, by token edit distance.
     """
-    check_matching(matching)
+    require(matching in get_args(Matching), f"matching must be one of {get_args(Matching)}")
     lexicon = lexicon or load_lexicon()
     wanted = lexicon.decompose(joined(target_text))
     if matching == "character":
@@ -75,15 +72,26 @@ def ids_reward(
     return 2 * credit / max(len(wanted) + sum(map(len, crops)), 1)
 
 
-def expected_characters(
-    lines: Sequence[Sequence[Tokens]], target_text: Text, lexicon: Lexicon
-) -> list[list[str | None]]:
-    """For each glyph of each line, the target character that most of its tokens align with."""
-    characters = ideographs(joined(target_text))
+def graded_reward(places: Sequence[int | None], credits: Sequence[float], wanted: int) -> float:
+    """The F1 of glyphs and `wanted` target characters, with a credit from 0 to 1 for each match.
+
+    A glyph has its character's place in the target, or None. Of rivals, the best one counts.
+    """
+    best: dict[int, float] = {}
+    for place, credit in zip(places, credits, strict=True):
+        if place is not None:
+            best[place] = max(credit, best.get(place, 0))
+    return 2 * fsum(best.values()) / max(len(places) + wanted, 1)
+
+
+def target_places(
+    lines: Sequence[Sequence[Tokens]], characters: str, lexicon: Lexicon
+) -> list[int | None]:
+    """For each glyph, line after line, which of `characters` most of its tokens align with."""
     owners = [n for n, character in enumerate(characters) for _ in lexicon.tokens(character)]
     flat_lines = ([token for glyph in line for token in glyph] for line in lines)
     target, *pieces = _as_strings(lexicon.decompose(characters), *flat_lines)
-    expected = []
+    places: list[int | None] = []
     for line, piece, span in zip(lines, pieces, align(pieces, target), strict=True):
         votes: list[Counter[int]] = [Counter() for _ in line]
         voters = [vote for vote, glyph in zip(votes, line, strict=True) for _ in glyph]
@@ -92,8 +100,8 @@ def expected_characters(
                 for offset in range(block.src_end - block.src_start):
                     owner = owners[span.start + block.dest_start + offset]
                     voters[block.src_start + offset][owner] += 1
-        expected.append([characters[vote.most_common(1)[0][0]] if vote else None for vote in votes])
-    return expected
+        places += [vote.most_common(1)[0][0] if vote else None for vote in votes]
+    return places
 
 
 def _as_strings(*sequences: Tokens) -> list[str]:

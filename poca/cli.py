@@ -34,6 +34,7 @@ def sample(
     prompts: Annotated[str | None, Option(metavar="FILE", help="Draw each prompt in it.")] = None,
     seed: int = 0,
     best: BestOption = False,
+    best_of: Annotated[int, Option(min=1, help="Draw this many, and keep the best text.")] = 1,
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as generator.hint=12.")
     ] = None,
@@ -48,7 +49,8 @@ def sample(
     from poca.sample import sample
 
     output = output or Path("samples" if prompts else "picture.png")
-    sample(Path(runs[0]) if runs else None, prompt, prompts, output, best, seed, overrides or [])
+    run = Path(runs[0]) if runs else None
+    sample(run, prompt, prompts, output, best, seed, overrides or [], best_of)
 
 
 @app.command()

@@ -4,19 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import torch
 from rich.progress import track
 
-from common.config import load_config
+from common.config import TARGET, build, load_config
 from common.console import console
 from common.hardware import default_device
 from common.images import save_picture, to_pil
 from common.prompts import Prompt
 from common.ranks import batched
+from common.seeds import seed_for
 from poca.adapter import read_adapter
 from poca.builtin_prompts import open_prompts
 from poca.config import PolicyConfig
 from poca.evaluation import fixed_requests
 from poca.parts import Drawing, adapter_folder, load_run_config
+from poca.policy import Request
+
+TEXT_JUDGE = {TARGET: "idspect.Inspector"}
 
 
 def sample(
@@ -27,6 +32,7 @@ def sample(
     best: bool,
     seed: int,
     overrides: Sequence[str],
+    best_of: int,
 ) -> None:
     config = (
         load_run_config(run, overrides) if run else load_config(PolicyConfig, overrides, "poca")
@@ -45,10 +51,22 @@ def sample(
         policy = drawing.load_policy(prompts, Path(cache), device).to(device)
         if run and trained:
             policy.adapter.load_state(trained, run)
+        judge = build(dict(TEXT_JUDGE), "--best-of") if best_of > 1 else None
         jobs = list(zip(fixed_requests(prompts, seed), paths, strict=True))
-        batches = batched(jobs, config.micro_batch)
+        batches = batched(jobs, max(config.micro_batch // best_of, 1))
         for batch in track(batches, "drawing", console=console, disable=len(batches) == 1):
-            images = policy.pictures([request for request, _ in batch], policy.evaluation)
-            for image, (_, path) in zip(images, batch, strict=True):
-                save_picture(to_pil(image), path)
+            tries = [_retry(request, number) for request, _ in batch for number in range(best_of)]
+            parts = batched(tries, config.micro_batch)
+            images = torch.cat([policy.pictures(part, policy.evaluation).cpu() for part in parts])
+            scores = (
+                judge(images, [request.prompt for request in tries]) if judge else [0] * len(tries)
+            )
+            winners = torch.tensor(scores).view(-1, best_of).argmax(1)
+            for number, (winner, (_, path)) in enumerate(zip(winners, batch, strict=True)):
+                save_picture(to_pil(images[number * best_of + winner]), path)
     console.print(f"Wrote {output}")
+
+
+def _retry(request: Request, number: int) -> Request:
+    """The first try is the plain picture, so more tries never do worse."""
+    return Request(request.prompt, seed_for(request.start_seed, number)) if number else request

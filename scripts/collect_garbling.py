@@ -55,12 +55,11 @@ def label(image, prompt, faces):
 def collect(folder, count):
     faces = [default_face(), *load_config(PretrainConfig, ["typefaces"], "generator").faces()]
     alphabet, rows = common_characters(held_out=False), []
-    drawing = Drawing.from_config(load_config(PolicyConfig, ["trainer.precision=auto"], "poca"))
     folder.mkdir(parents=True, exist_ok=True)
     policies = {}
     for variety in set(VARIETIES):
-        drawing = Drawing.from_config(drawing.config)
-        drawing.generator.variety = variety
+        settings = ["trainer.precision=auto", f"generator.variety={variety}"]
+        drawing = Drawing.from_config(load_config(PolicyConfig, settings, "poca"))
         policies[variety] = drawing.load_policy([], folder, torch.device("cpu"))
     for first in track(range(0, count, BATCH), "drawing"):
         rng = rng_for("garbling", first)

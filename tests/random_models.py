@@ -39,12 +39,12 @@ def settings(name, folder):
     return common + own.get(name, [])
 
 
-def save(name, folder):
+def save(name, folder, **sizes):
     torch.manual_seed(0)
     if name == "anytext":
         save_anytext(folder)
     else:
-        pipeline = {"qwen": qwen, "flux": flux, "sd3": sd3, "sd15": sd15}[name]()
+        pipeline = {"qwen": qwen, "flux": flux, "sd3": sd3, "sd15": sd15}[name](**sizes)
         # With the default initialisation, a picture hardly depends on its latent or on a LoRA.
         for model in [pipeline.vae, *([pipeline.transformer] if name == "qwen" else [])]:
             for key, weight in model.named_parameters():
@@ -102,7 +102,7 @@ def vae(widths=(8, 8), groups=1, layers=1, **options):
     )
 
 
-def qwen():
+def qwen(layers=2, heads=2, head_width=16):
     text = {
         "vocab_size": 300,
         "hidden_size": 16,
@@ -136,11 +136,11 @@ def qwen():
         text_encoder=transformers.Qwen2_5_VLForConditionalGeneration(config),
         tokenizer=transformers.Qwen2Tokenizer({byte: n for n, byte in enumerate(BYTES)}, []),
         transformer=diffusers.QwenImageTransformer2DModel(
-            num_layers=2,
-            attention_head_dim=16,
-            num_attention_heads=2,
+            num_layers=layers,
+            attention_head_dim=head_width,
+            num_attention_heads=heads,
             joint_attention_dim=16,
-            axes_dims_rope=(8, 4, 4),
+            axes_dims_rope=(head_width // 2, head_width // 4, head_width // 4),
         ),
     )
 

@@ -35,6 +35,7 @@ lora:
 rewards:
   ocr:
     _target_: idspect.Inspector
+    matching: crop
   clip: null
   aesthetic: null
 advantage:

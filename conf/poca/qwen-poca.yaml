@@ -3,6 +3,8 @@
 extends: qwen-idspect
 out: runs/qwen-poca
 rewards:
+  ocr:
+    matching: graded
   clip:
     _target_: poca.rewards.clip.ClipScore
   aesthetic:

@@ -1,9 +1,11 @@
 """The IDS reader: pixels of a text line in, IDS tokens out. Plain torch."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import wraps
 from pathlib import Path
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -25,11 +27,13 @@ from idspect.reader.nrtr import END, NRTR
 from idspect.reader.svtr import SVTRv2
 from idspect.reader.windows import glyph_windows, line_window, lying, lying_boxes
 
+Result = TypeVar("Result")
 WEIGHTS_NAME = "reader.safetensors"
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "data" / WEIGHTS_NAME
 PADDING = -100  # cross_entropy ignores it
 THICKEST_LINE = 56  # pixels; windows are cut without a low-pass filter, so lines shrink first
 LINES_PER_BATCH, WINDOWS_PER_BATCH = 64, 256
+NAME_FAULTS_BELOW = -1.5  # the critic's verdict; above it the decoder may not say FAULT
 
 
 @dataclass
@@ -65,7 +69,13 @@ class Reading:
 
     box: np.ndarray  # x0, y0, x1, y1 in the line's crop
     tokens: list[str]
-    probability: float
+    probability: float  # of the tokens
+    verdict: float  # the critic's; infinite if the reader has none
+    memory: Tensor  # the encoder's grid
+
+    def refuted(self, is_character: bool) -> float:
+        """The probability of tokens that claim to be sound, yet spell no character."""
+        return 0 if is_character or FAULT in self.tokens else self.probability
 
 
 def find_weights(path: str | Path | None) -> Path:
@@ -74,6 +84,18 @@ def find_weights(path: str | Path | None) -> Path:
     path = path / WEIGHTS_NAME if path.is_dir() else path
     require(path.is_file(), f"reader: {path} does not exist")
     return path
+
+
+def _inference(method: Callable[..., Result]) -> Callable[..., Result]:
+    """Without gradients, and without a calling trainer's autocast, which would change scores."""
+
+    @wraps(method)
+    def run(reader: "Reader", *arguments: Any) -> Result:
+        device = reader.decoder.positions.device
+        with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+            return method(reader, *arguments)
+
+    return run
 
 
 class Reader(nn.Module):
@@ -123,13 +145,13 @@ class Reader(nn.Module):
                 )
         return total / lengths.sum().clamp(min=1)
 
-    @torch.inference_mode()
+    @_inference
     def read(self, lines: Sequence[np.ndarray]) -> list[list[Reading]]:
         """The non-empty windows of each upright line or column [H, W, 3], in reading order."""
         cuts = [self._cut(line) for line in lines]
         if not any(len(boxes) for boxes, _ in cuts):
             return [[] for _ in lines]
-        decoded = iter(self.read_windows(np.concatenate([windows for _, windows in cuts])))
+        decoded = iter(self._read_windows(np.concatenate([windows for _, windows in cuts])))
         readings = [[Reading(box, *next(decoded)) for box in boxes] for boxes, _ in cuts]
         return [[reading for reading in line if reading.tokens] for line in readings]
 
@@ -137,15 +159,41 @@ class Reader(nn.Module):
         readings = (line for batch in batched(lines, LINES_PER_BATCH) for line in self.read(batch))
         return [[token for reading in line for token in reading.tokens] for line in readings]
 
-    @torch.inference_mode()
-    def read_windows(self, windows: np.ndarray) -> list[tuple[list[str], float]]:
-        decoded = []
+    def _read_windows(self, windows: np.ndarray) -> list[tuple[list[str], float, float, Tensor]]:
+        decoded: list[tuple[list[str], float, float, Tensor]] = []
         for batch in torch.from_numpy(windows).split(WINDOWS_PER_BATCH):
             memory = self.encoder(batch.to(self.decoder.positions.device))
-            rows, probabilities = self.decoder.greedy(memory)
-            for row, probability in zip(rows.tolist(), probabilities.tolist(), strict=True):
-                decoded.append(([self.vocabulary[i - 1] for i in row if i != END], probability))
+            verdicts = memory.new_full((len(memory),), torch.inf)
+            bias = memory.new_zeros(len(memory), len(self.vocabulary) + 1)
+            if self.critic:
+                verdicts = self.critic(memory)
+                bias[verdicts > NAME_FAULTS_BELOW, self.ids[FAULT]] = -torch.inf
+            rows, probabilities = self.decoder.greedy(memory, bias)
+            tokens = [[self.vocabulary[i - 1] for i in row if i != END] for row in rows.tolist()]
+            decoded += zip(tokens, probabilities.tolist(), verdicts.tolist(), memory, strict=True)
         return decoded
+
+    @_inference
+    def likelihoods(self, wanted: Sequence[tuple[Reading, Sequence[str]]]) -> list[float]:
+        """For each window and sequence, the geometric mean of its tokens' probabilities."""
+        results = []
+        for batch in batched(wanted, WINDOWS_PER_BATCH):
+            memory = torch.stack([reading.memory for reading, _ in batch])
+            targets = self.encode_targets([tokens for _, tokens in batch]).to(memory.device)
+            logits = self.decoder(memory, targets).float()
+            surprise = F.cross_entropy(logits.mT, targets, reduction="none").sum(1)
+            results += (-surprise / (targets != PADDING).sum(1)).exp().tolist()
+        return results
+
+    def soundness(self, reading: Reading) -> float:
+        """The probability that the strokes are sound."""
+        return self.critic.probability(reading.verdict) if self.critic else 1.0
+
+    def quality(self, reading: Reading, is_character: bool) -> float:
+        """The probability that the strokes are sound and make a character."""
+        if not self.critic:
+            return reading.probability * is_character
+        return self.critic.probability(reading.verdict, reading.refuted(is_character))
 
     def _cut(self, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         height, width, _ = line.shape

@@ -64,8 +64,11 @@ class NRTR(nn.Module):
         previous = nn.functional.pad(targets[:, :-1].clamp(min=0), (1, 0), value=END)
         return self._logits(previous, 0, self._look(memory), None)
 
-    def greedy(self, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """Tokens [N, max_tokens], END-padded, and each sequence's probability [N]."""
+    def greedy(self, memory: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """Tokens [N, max_tokens], END-padded, and each sequence's probability [N].
+
+        `bias` [N, classes] is added to the logits.
+        """
         tokens = memory.new_full((len(memory), self.max_tokens), END, dtype=torch.long)
         probability = torch.ones(len(memory), device=memory.device)
         active = torch.arange(len(memory), device=memory.device)
@@ -73,7 +76,7 @@ class NRTR(nn.Module):
         caches: PerLayer = [[] for _ in self.layers]
         for position in range(self.max_tokens):
             logits = self._logits(previous, position, seen, caches)
-            confidence, previous = logits.float().softmax(-1).max(-1)
+            confidence, previous = (logits + bias[active, None]).softmax(-1).max(-1)
             tokens[active, position] = previous[:, 0]
             probability[active] *= confidence[:, 0]
             going = previous[:, 0] != END

@@ -4,19 +4,20 @@ A damaged glyph is labelled with what it now spells, the harmed component being 
 IDS would teach the reader to forgive it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 import cv2
 import numpy as np
 
 from common.seeds import pick
-from idspect.ids import FAULT
+from idspect.ids import FAULT, Node
 from idspect.lexicon import Lexicon
 from idspect.synth.faces import EM, Fault, Glyph
 from idspect.synth.sketches import ZOOM, Sketch
 
 SIZE = ZOOM * EM  # pixels of a sketch's em
 VISIBLE = 0.025  # of the ink must change
+MAX_STRETCH = 0.35  # as a logarithm, of a borrowed component
 Harm = tuple[np.ndarray, np.ndarray]  # the new ink, and the place that was harmed
 
 
@@ -118,34 +119,42 @@ def harm_strokes(
     return harmed.glyph(fault=Fault(kinds[0], tokens))
 
 
-def recompose(sketch: Sketch, donor: Sketch | None, lexicon: Lexicon) -> Glyph | None:
-    """Swap the two halves of a ⿰ or ⿱ glyph, or take the second half from `donor`."""
-    ours = _halves(sketch, lexicon)
-    theirs = _halves(donor, lexicon) if ours and donor else ours
-    if not ours or not theirs:
+def swap(sketch: Sketch, lexicon: Lexicon) -> Glyph | None:
+    """The two halves of a ⿰ or ⿱ glyph change places."""
+    if not (halves := _halves(sketch, lexicon)):
         return None
-    tree, other = (lexicon.tree(source.character) for source in (sketch, donor or sketch))
-    first, second = (np.array(cv2.boundingRect(half)) for half in ours)  # x, y, width, height
-    ink = np.zeros_like(sketch.ink)
-    if donor:
-        stretch = second[2:] / cv2.boundingRect(theirs[1])[2:]
-        if other.token != tree.token or np.abs(np.log(stretch)).max() > 0.35:
-            return None
-        parts, pieces = [tree.parts[0], other.parts[1]], [(ours[0], first), (theirs[1], second)]
-    else:
-        axis = "⿰⿱".index(tree.token)
-        end = second[axis] + second[axis + 2]
-        second[axis], first[axis] = first[axis], end - first[axis + 2]
-        parts, pieces = list(tree.parts[::-1]), [(ours[0], first), (ours[1], second)]
-    tokens = [tree.token, *(token for part in parts for token in part.tokens())]
-    if lexicon.spelled_by(tokens):
+    tree = lexicon.tree(sketch.character)
+    tokens = Node(tree.token, tree.parts[::-1]).tokens()
+    first, second = rooms = np.array([cv2.boundingRect(half) for half in halves])
+    axis = "⿰⿱".index(tree.token)
+    second[axis], first[axis] = first[axis], second[axis] + second[axis + 2] - first[axis + 2]
+    ink = _assemble(halves, rooms)
+    return None if lexicon.spelled_by(tokens) else sketch.glyph(ink, Fault(SWAPPED, tokens))
+
+
+def invent(sketch: Sketch, donors: Iterable[Sketch], lexicon: Lexicon) -> Glyph | None:
+    """The second half comes from the first donor that fits. Donors share the glyph's layout."""
+    if not (ours := _halves(sketch, lexicon)):
         return None
-    for half, (left, top, width, height) in pieces:
-        x, y, old_width, old_height = cv2.boundingRect(half)
-        piece = cv2.resize(half[y : y + old_height, x : x + old_width], (width, height))
+    tree, rooms = lexicon.tree(sketch.character), np.array([cv2.boundingRect(h) for h in ours])
+    for donor in donors:
+        tokens = Node(tree.token, (tree.parts[0], lexicon.tree(donor.character).parts[1])).tokens()
+        if not lexicon.spelled_by(tokens) and (theirs := _halves(donor, lexicon)):
+            stretch = rooms[1, 2:] / cv2.boundingRect(theirs[1])[2:]
+            if np.abs(np.log(stretch)).max() < MAX_STRETCH:
+                return sketch.glyph(_assemble((ours[0], theirs[1]), rooms), Fault(INVENTED, tokens))
+    return None
+
+
+def _assemble(pieces: Sequence[np.ndarray], rooms: np.ndarray) -> np.ndarray:
+    """Each piece's ink, fitted into its x, y, width and height."""
+    ink = np.zeros_like(pieces[0])
+    for piece, (left, top, width, height) in zip(pieces, rooms, strict=True):
+        x, y, old_width, old_height = cv2.boundingRect(piece)
+        fitted = cv2.resize(piece[y : y + old_height, x : x + old_width], (width, height))
         room = ink[max(top, 0) :, max(left, 0) :][:height, :width]
-        np.maximum(room, piece[: len(room), : room.shape[1]], out=room)
-    return sketch.glyph(ink, Fault(INVENTED if donor else SWAPPED, tokens))
+        np.maximum(room, fitted[: len(room), : room.shape[1]], out=room)
+    return ink
 
 
 def _halves(sketch: Sketch, lexicon: Lexicon) -> tuple[np.ndarray, np.ndarray] | None:

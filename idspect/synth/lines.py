@@ -15,7 +15,7 @@ from common.seeds import pick, rng_for, seed_for
 from common.text import gb2312, is_ideograph
 from idspect.lexicon import Lexicon, gb18030
 from idspect.reader.windows import lying, lying_boxes
-from idspect.synth import scene, typeset
+from idspect.synth import scene, typeset, wear
 from idspect.synth.faces import Fault, Glyph, draw_glyph, find_faces
 from idspect.synth.scribe import Scribe
 from idspect.synth.strokes import StrokeData
@@ -42,10 +42,11 @@ class SynthConfig:
     max_tokens: int | None = None  # a line ends before its IDS grows longer
     clean_share: float = 0.05  # lines left black on white and undistorted
     damage_share: float = 0.0  # of the ideographs
+    wear_share: float = 0.0  # of the lines: uneven ink and light
 
     def __post_init__(self) -> None:
         require_between(self, 1, 100, "max_characters", prefix="synth.")
-        require_between(self, 0, 1, "clean_share", "damage_share", prefix="synth.")
+        require_between(self, 0, 1, "clean_share", "damage_share", "wear_share", prefix="synth.")
         require(self.max_tokens is None or self.max_tokens >= 20, "synth.max_tokens is below 20")
         shares = self.level_shares
         require(
@@ -107,7 +108,9 @@ class IDSynth:
             candidates = [self.alphabet[index] for index in rng.permutation(drawn)]
             glyphs = self._choose(candidates, face, rng, other_scripts=not vertical)
         while True:
-            yield render(glyphs, face, vertical, rng.random() < self.config.clean_share, rng)
+            look = rng.random()
+            clean, worn = look < self.config.clean_share, look > 1 - self.config.wear_share
+            yield render(glyphs, face, vertical, clean, rng, worn)
 
     def _choose(
         self, candidates: list[str], face: Face, rng: np.random.Generator, other_scripts: bool
@@ -117,7 +120,10 @@ class IDSynth:
         candidates = [character for character in candidates if character in face.characters]
         pen = None
         if self.strokes.characters and rng.random() < STROKE_LINES:
-            pen, candidates = pick(rng, PENS), [c for c in candidates if c in self.strokes.characters]
+            pen, candidates = (
+                pick(rng, PENS),
+                [c for c in candidates if c in self.strokes.characters],
+            )
         text = candidates[:count]
         if self.config.max_tokens:
             while len(self.lexicon.decompose("".join(text))) > self.config.max_tokens:
@@ -159,6 +165,7 @@ def render(
     vertical: bool,
     clean: bool,
     rng: np.random.Generator,
+    worn: bool = False,
 ) -> Line:
     ink, boxes = typeset.set_line([glyph for _, glyph in glyphs], vertical, rng)
     if clean:
@@ -171,7 +178,8 @@ def render(
         if rng.random() < 0.25:
             ink = typeset.add_neighbours(ink, boxes, rng)
         ink, boxes = typeset.warp_and_crop(ink, boxes, rng)
-        picture = scene.photograph(scene.paint(ink, rng), rng)
+        picture = scene.photograph(scene.paint(wear.wear_ink(ink, rng) if worn else ink, rng), rng)
+        picture = wear.wear_picture(picture, rng) if worn else picture
         boxes = boxes * np.tile(np.divide(picture.shape[1::-1], ink.shape[::-1]), 2)
     if vertical:
         picture, boxes = lying(picture), lying_boxes(boxes)

@@ -6,7 +6,7 @@ import numpy as np
 
 from common.fonts import Face
 from common.seeds import pick
-from idspect.synth.damage import INVENTED, STROKE_DAMAGE, SWAPPED, harm_strokes, recompose
+from idspect.synth.damage import INVENTED, STROKE_DAMAGE, SWAPPED, harm_strokes, invent, swap
 from idspect.synth.faces import Glyph
 from idspect.synth.sketches import Sketch, StrokeSketch
 from idspect.synth.strokes import StrokeData
@@ -21,7 +21,7 @@ KIND_SHARES = {
     INVENTED: 0.17,
 }
 REPEATED_HARM = 0.12  # the chance of one more harm to the same glyph
-TRIES = 2
+TRIES, DONORS = 2, 5
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class Scribe:
         """Only stroke damage comes in several `kinds`. An invented glyph borrows from a donor."""
         lexicon = self.strokes.lexicon
         if kinds[0] == SWAPPED:
-            return recompose(sketch, None, lexicon)
+            return swap(sketch, lexicon)
         if kinds[0] == INVENTED:
             layout = lexicon.tokens(sketch.character)[0]
             fitting = [c for c in donors if c in self.strokes.characters]
             fitting = [c for c in fitting if lexicon.tokens(c)[0] == layout]
-            if not fitting or not sketch.anatomy:
-                return None
-            return recompose(sketch, self.sketch(pick(rng, fitting)), lexicon)
+            return invent(
+                sketch, map(self.sketch, rng.permutation(fitting)[:DONORS].tolist()), lexicon
+            )
         return harm_strokes(sketch, kinds, lexicon, rng)
 
     def write(

@@ -49,7 +49,8 @@ def test_glyphs_have_their_boxes_and_expected_characters(inspector):
     assert [glyph.character for glyph in report.glyphs] == list("欢迎光临")
     for place, glyph in enumerate(report.glyphs):
         assert glyph.box == pytest.approx((41 + 40 * place, 72, 79 + 40 * place, 110), abs=4)
-    assert report.semantic == 0.75 < report.structure < 1
+    assert [glyph.is_faulty for glyph in report.glyphs] == [False, False, True, False]
+    assert report.semantic == 0.75 and report.structure == pytest.approx(0.75, abs=0.05)
     assert report.reward == (report.semantic + report.structure) / 2
     assert inspector.score([WELCOME], ["欢迎来临"]) == [report.reward]
 
@@ -57,16 +58,16 @@ def test_glyphs_have_their_boxes_and_expected_characters(inspector):
 def test_a_damaged_glyph_costs_structure(inspector):
     damaged = WELCOME.copy()
     ImageDraw.Draw(damaged).rectangle((175, 89, 200, 112), "white")  # the lower right of 临
-    assert (
-        inspector.inspect(damaged, "欢迎光临").structure
-        < inspector.inspect(WELCOME, "欢迎光临").structure
-    )
+    for judge in (inspector, Inspector(matching="crop")):
+        assert judge.inspect(damaged, "欢迎光临").structure < 0.95
+    flags = [glyph.is_malformed for glyph in inspector.inspect(damaged).glyphs]
+    assert flags == [False, False, False, True]
 
 
 def test_the_reader_reads_pixels_and_not_the_ocr(inspector, monkeypatch):
     monkeypatch.setattr(Ocr, "recognize", lambda self, crops: [("再见", 0.01)] * len(crops))
     report = inspector.inspect(WELCOME, "欢迎光临")
-    assert (report.semantic, report.structure) == (0, 1)
+    assert report.semantic == 0 and report.structure > 0.98
     crops = [WELCOME.crop((34, 66, 206, 116)), draw_text({(4, 0): "Open 24h"}, (190, 60))]
     assert inspector.read(crops) == [decompose("欢迎光临"), []]
 
@@ -79,6 +80,14 @@ def test_scrambled_duplicated_and_missing_text_cost(inspector):
         draw_text({(40, 60): "欢迎"}),
     ]
     assert max(inspector.score(pictures, ["欢迎光临"] * 4)) < 0.85
+    extra = [
+        draw_text({(40, 60): "欢迎光临啊"}),
+        draw_text({(40, 20): "欢迎光临", (40, 120): "天"}),
+    ]
+    assert inspector.score(extra, ["欢迎光临"] * 2) == pytest.approx(
+        [(1 + 8 / 9) / 2] * 2, abs=0.01
+    )
+    assert max(inspector.score([WELCOME] * 3, ["春夏秋冬", "吹仰先监", "好"])) < 0.3
     assert inspector.score([draw_text({})], ["欢迎光临"]) == [0]
 
 
@@ -98,8 +107,9 @@ def test_every_kind_of_picture_scores_alike(inspector):
         for ink in ("white", "black")
     ]
     tight = WELCOME.crop((38, 69, 202, 113))
-    pictures = ["图.png", Path("turned.jpg"), to_tensor(WELCOME), deep, *clear, tight]
-    assert inspector.score(pictures, ["欢迎光临"] * 7) == [1] * 7
+    sizes = [tight, tight.resize((60, 16)), draw_text({(2500, 0): "欢迎光临"}, (6000, 60))]
+    pictures = ["图.png", Path("turned.jpg"), to_tensor(WELCOME), deep, WELCOME.convert("L")]
+    assert min(inspector.score([*pictures, *clear, *sizes], ["欢迎光临"] * 10)) > 0.97
     assert inspector.score([Image.new("L", (1, 1)), Image.new("L", (9000, 2))], ["好"] * 2) == [
         0,
         0,
@@ -130,7 +140,7 @@ def test_inspect_command():
     report = json.loads(
         run("idspect", "inspect", "sign.png", "--text", "欢迎", "--text", "光临", "--json").stdout
     )
-    assert report["reward"] == 1 and report["glyphs"][0]["ids"] == decompose("欢")
+    assert report["reward"] > 0.99 and report["glyphs"][0]["ids"] == decompose("欢")
     assert "OCR reads: 欢迎光临" in run("idspect", "inspect", "sign.png").stdout
     assert "gone.png: No such file" in run("idspect", "inspect", "gone.png", status=2).stderr
 
@@ -145,12 +155,12 @@ def test_score_command_on_a_folder_and_a_manifest():
     draw_text({(40, 60): "Open"}).save("signs/10.PNG")
     assert "2.png has no target" in run("idspect", "score", "signs", status=2).stderr
     Path("prompts.txt").write_text("“欢迎光临”\n“Oven”\n", "utf-8")
-    assert rewards("signs", "--prompts", "prompts.txt") == [1, 0.75]
+    assert rewards("signs", "--prompts", "prompts.txt") == pytest.approx([1, 0.75], abs=0.01)
     assert rewards("signs", "--text", "Open") == [0, 1]
 
     Path("signs/broken.png").write_text("not a picture")
     Path("signs/list.csv").write_text("Image;Text\nbroken.png;好\n2.png;欢迎光临\n", "utf-8-sig")
-    assert rewards("signs/list.csv", status=2) == [None, 1]
+    assert rewards("signs/list.csv", status=2) == pytest.approx([None, 1], abs=0.01)
 
 
 def test_the_idspect_preset_post_trains_the_generator():

@@ -41,7 +41,7 @@ def test_attention_equals_torchs(causal):
 
 def test_cached_decoding_equals_the_parallel_pass(random_reader):
     memory = 3 * torch.randn(32, 4, 64)
-    tokens, probability = random_reader.decoder.greedy(memory)
+    tokens, probability = random_reader.decoder.greedy(memory, torch.zeros(32, 4))
     confidence, predicted = random_reader.decoder(memory, tokens).softmax(-1).max(-1)
     spoken = (tokens == END).cumsum(1) - (tokens == END).int() == 0  # up to and with the END
     assert len(spoken.sum(1).unique()) > 2  # sequences left the batch at different times
@@ -52,9 +52,11 @@ def test_cached_decoding_equals_the_parallel_pass(random_reader):
 def test_the_loss_in_parts_equals_the_loss_at_once(random_reader):
     windows = torch.randn(9, 1, 32, 32)
     targets = random_reader.encode_targets(["abcabc"[: n % 7] for n in range(9, 0, -1)])
-    logits = random_reader.decoder(random_reader.encoder(windows), targets)
+    targets[4] = random_reader.encode_targets([None, "abcabc"])[0]  # a glyph without a label
+    memory = random_reader.encoder(windows)
+    logits = random_reader.decoder(memory, targets)
     torch.testing.assert_close(
-        random_reader.loss(windows, targets, 0), F.cross_entropy(logits.mT, targets)
+        random_reader.token_loss(memory, targets, 0), F.cross_entropy(logits.mT, targets)
     )
 
 
@@ -92,6 +94,24 @@ def test_the_papers_preset_reads_whole_lines():
     assert reader.locator is None and reader.config.max_tokens == 100
     (tokens,) = Inspector(reader="run").read([draw_text({(4, 0): "欢迎光临"}, (170, 60))])
     assert len(tokens) <= 100
+    assert 0.5 <= Inspector(reader="run").score([draw_text({(4, 0): "欢迎"})], ["欢迎"])[0] < 1
+
+
+def test_a_reader_goes_on_to_learn_damage():
+    run("idspect", "train", *SMALL, "steps=1", "out=first")
+    draw_text({(4, 0): "欢迎"}, (90, 60)).save("line.png")
+    example = {"image": "line.png", "text": "欢迎", "boxes": [[5, 12, 43, 50], [45, 12, 83, 50]]}
+    Path("examples.jsonl").write_text(json.dumps(example | {"sound": [1, 0]}))
+    settings = [*SMALL, "start_from=first", "examples=examples.jsonl", "out=second", "steps=2"]
+    settings += ["workers=0", "batch_size=40", "lr=1e-9", "reader.local_blocks=2"]
+    run("idspect", "train", "damage", *settings, "reader.depths=[1,1,2]")
+    first, second = Reader.load("first"), Reader.load("second")
+    assert not first.critic and second.critic.calibration.tolist() != [0, 1, 0, 0]
+    assert_identical(first.decoder.head.weight, second.decoder.head.weight[:-1])
+    assert read_metrics(Path("second"))[-1]["loss/sound"] > 0
+
+    Path("examples.jsonl").write_text(json.dumps(example | {"sound": [1]}))
+    assert "row 1: needs" in run("idspect", "train", "damage", *settings, status=2).stderr
 
 
 def test_the_shipped_reader_holds_its_accuracy():

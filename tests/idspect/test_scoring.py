@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from common.errors import InputError
 from common.text import gb2312
 from idspect import decompose, ids_reward, semantic_reward
+from idspect.scoring import graded_reward
 
 phrases = st.text(gb2312(1), min_size=1, max_size=5)
 
@@ -83,3 +84,8 @@ def test_every_longtext_target_scores_one_against_itself(shared_data):
     lines = (shared_data / "longtext" / "text_prompts_zh.jsonl").read_text("utf-8").splitlines()
     for regions in (json.loads(line)["text"] for line in lines):
         assert ids_reward(crops(*regions[::-1]), regions) == 1
+
+
+def test_the_graded_reward_by_hand():
+    # Two glyphs claim the first character, one is stray, and the third character is missing.
+    assert graded_reward([0, 0, 1, None], [0.5, 0.9, 0.6, 1], 3) == pytest.approx(2 * 1.5 / 7)

@@ -1,0 +1,54 @@
+"""`idspect eval --damage`: does the reward see one damaged glyph in a line of four?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from operator import gt
+from statistics import fmean
+
+import numpy as np
+from rich.progress import track
+from scipy.stats import mannwhitneyu
+
+from common.console import console, warn
+from idspect.inspector import Inspector
+from idspect.lexicon import load_lexicon
+from idspect.results import Glyph, Report
+from idspect.synth.damage import KINDS, STROKE_DAMAGE
+from idspect.synth.lines import IDSynth, SynthConfig
+from idspect.synth.pairs import Pair, draw_pair
+
+
+def pair_test(inspector: Inspector, count: int) -> dict[str, dict[str, float]]:
+    """For each kind of damage, on characters and fonts that are held out of training."""
+    synth = IDSynth(SynthConfig(damage_share=1), load_lexicon(inspector.lexicon), seed=0)
+    if not synth.held_out_faces:
+        warn("no held-out font is installed, so these fonts are not unseen; run `make fonts`")
+    faces = synth.held_out_faces or synth.faces
+    results = {}
+    for kind in track(KINDS if synth.strokes.characters else STROKE_DAMAGE, "", console=console):
+        pairs = [draw_pair(kind, synth.held_out, faces, synth.strokes, n) for n in range(count)]
+        results[kind] = measure_pairs(inspector, pairs)
+    return results
+
+
+def measure_pairs(inspector: Inspector, pairs: Sequence[Pair]) -> dict[str, float]:
+    texts = [pair.text for pair in pairs]
+    pictures = [pair.intact for pair in pairs], [pair.damaged for pair in pairs]
+    intact, damaged = (inspector.inspect_all(side, texts) for side in pictures)
+    rewards = [[report.reward or 0 for report in side] for side in (intact, damaged)]
+    f1 = replace(inspector, matching="crop", semantic_weight=0)
+    harmed = [_glyph_at(report, pair.centre) for report, pair in zip(damaged, pairs, strict=True)]
+    lowest = [min(report.glyphs, key=lambda g: g.quality, default=None) for report in damaged]
+    return {
+        "intact_wins": fmean(map(gt, *rewards)),
+        "auroc": float(mannwhitneyu(*rewards).statistic) / len(pairs) ** 2,
+        "located": fmean(bool(a) and a is b for a, b in zip(harmed, lowest, strict=True)),
+        "flagged": fmean(bool(glyph and glyph.is_malformed) for glyph in harmed),
+        "false_alarms": fmean([g.is_malformed for report in intact for g in report.glyphs] or [0]),
+        "f1_wins": fmean(map(gt, *(f1.score(side, texts) for side in pictures))),
+    }
+
+
+def _glyph_at(report: Report, point: np.ndarray) -> Glyph | None:
+    inside = (g for g in report.glyphs if (g.box[:2] <= point).all() and (point <= g.box[2:]).all())
+    return next(inside, None)

@@ -1,7 +1,7 @@
 """Sharing a list of work between processes. With one process, all of this is the identity."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -54,18 +54,20 @@ def in_lockstep(
 
 
 def map_my_share(
-    work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], batch_size: int
-) -> list[Result]:
-    batches = in_lockstep(my_share(items), batch_size, filler=items[0])
-    results = ((work(batch), is_real) for batch, is_real in batches)
-    return [result for batch, is_real in results if is_real for result in batch]
+    work: Callable[[Sequence[Item]], Result], items: Sequence[Item], batch_size: int
+) -> Iterator[Result]:
+    """A result for each batch of this rank's share. It must be run to its end."""
+    for batch, is_real in in_lockstep(my_share(items), batch_size, filler=items[0]):
+        result = work(batch)
+        if is_real:
+            yield result
 
 
 def map_shared(
     work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], batch_size: int
 ) -> list[Result]:
     """Run `work` on batches of `items`, split between the ranks. Every rank gets all results."""
-    return gather(map_my_share(work, items, batch_size))
+    return gather([result for batch in map_my_share(work, items, batch_size) for result in batch])
 
 
 def batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:

@@ -14,7 +14,6 @@ from common.curriculum import BINS
 from common.images import to_pil
 from common.prompts import Prompt
 from common.ranks import (
-    batched,
     gather,
     in_lockstep,
     map_my_share,
@@ -36,6 +35,7 @@ from poca.parts import Drawing, Judges
 from poca.policy import Request, Trajectory
 from poca.rewards import score
 from poca.rewards.ocr import OcrReward
+from poca.rewards.scores import Scores
 
 SHOWN_PICTURES = 8
 PROMPT_CACHE = "prompt_cache"
@@ -69,9 +69,9 @@ class GRPO(StepModule):
     def training_step(self, step: int) -> None:
         prompts, bins = self.data.batch(step)
         with self.means.timing("rollout"):
-            trajectories = self.roll_out(prompts, step)
+            trajectories, scores = self.roll_out(prompts, step)
         with self.means.timing("rewards"):
-            rewards = self.score_groups(trajectories)  # [prompts, group, rewards]
+            rewards = scores.collect(self.config.group_size)  # [prompts, group, rewards]
         advantages, selected = self.choose(rewards)  # [prompts, group]
         with self.means.timing("update"):
             for groups in torch.arange(len(prompts)).tensor_split(self.config.updates_per_step):
@@ -83,8 +83,8 @@ class GRPO(StepModule):
             self.policy.adapter.update_average(self.config.ema_decay)
         self.record(rewards, bins)
 
-    def roll_out(self, prompts: Sequence[Prompt], step: int) -> list[Trajectory]:
-        """This rank's share of the step's samples, group after group."""
+    def roll_out(self, prompts: Sequence[Prompt], step: int) -> tuple[list[Trajectory], Scores]:
+        """This rank's share of the step's samples, group after group, and their scores to come."""
         config, rollout = self.config, self.config.rollout
         trained = rollout.draw_noisy_steps(rng_for(config.seed, "noisy steps", step))
         requests = []
@@ -94,16 +94,11 @@ class GRPO(StepModule):
                 path = seed_for(config.seed, "path", step, group, member)
                 requests.append(Request(prompt, start, path))
         draw = partial(self.policy.draw, trained=trained, renoise=self.judges.objective.renoises)
-        return map_my_share(draw, requests, config.micro_batch)
-
-    @torch.no_grad()
-    def score_groups(self, trajectories: Sequence[Trajectory]) -> Tensor:
-        """All ranks' rewards, on every rank."""
-        rows = []
-        for batch in batched(trajectories, self.config.micro_batch):
-            images = torch.stack([trajectory.image for trajectory in batch])
-            rows += score(self.judges.rewards, images, [t.prompt for t in batch]).tolist()
-        return torch.tensor(gather(rows)).unflatten(0, (-1, self.config.group_size))
+        trajectories, scores = [], Scores(self.judges.rewards, self.device.type != "cpu")
+        for batch in map_my_share(draw, requests, config.micro_batch):
+            trajectories += batch
+            scores.add(torch.stack([t.image for t in batch]), [t.prompt for t in batch])
+        return trajectories, scores
 
     def choose(self, rewards: Tensor) -> tuple[Tensor, Tensor]:
         """Advantages, and the mask P. A group with a non-finite reward teaches nothing."""

@@ -1,7 +1,8 @@
 """A generator with a LoRA: drawing pictures, and replaying the steps that drew them."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,6 +37,12 @@ class Trajectory:
     prompt: Prompt
     image: Tensor
     steps: dict[int, Step]  # those that train
+    start_seed: int
+    branch: int | None  # the first step with fresh noise; until then the start decides all
+
+    def origin(self, index: int) -> Hashable:
+        """Equal for trajectories that enter step `index` in the same state."""
+        return (self.prompt, self.start_seed) if index == self.branch else id(self)
 
 
 class Policy(nn.Module):
@@ -80,6 +87,8 @@ class Policy(nn.Module):
                 request.prompt,
                 image,
                 {index: Step(*(part[row] for part in step)) for index, step in steps.items()},
+                request.start_seed,
+                None if renoise else min(trained, default=None),
             )
             for row, (request, image) in enumerate(
                 zip(requests, self._decode(latents), strict=True)
@@ -92,8 +101,8 @@ class Policy(nn.Module):
     ) -> tuple[Tensor, dict[int, Step]]:
         """The final latents, and the steps in `noisy`, at which fresh noise is added."""
         # Until noise is added, requests with one prompt and starting point are one computation.
-        starts = list(dict.fromkeys(request[:2] for request in requests))
-        spread: list[int] | None = [starts.index(request[:2]) for request in requests]
+        firsts, spread = _distinct([request[:2] for request in requests])
+        starts = [requests[row][:2] for row in firsts]
         conditions = self._encode([prompt for prompt, _ in starts])
         schedule, steps = denoising.schedule, {}
         # Stable Diffusion starts just below level 1, where latents are smaller than pure noise.
@@ -101,12 +110,14 @@ class Policy(nn.Module):
             schedule[0], 1 - schedule[0]
         )
         for index in range(len(schedule) - 1):
-            velocity, noise = self._predict(latents, index, conditions, denoising), None
+            # A step that trains is computed as the update will compute it, so its ratio is 1.
+            with nullcontext() if index in noisy else self.adapter.merged():
+                velocity, noise = self._predict(latents, index, conditions, denoising), None
             if index in noisy:
                 noise = self._noise([seed_for(request.path_seed, index) for request in requests])
                 if spread:
                     conditions = {name: rows[spread] for name, rows in conditions.items()}
-                    latents, velocity, spread = latents[spread], velocity[spread], None
+                    latents, velocity, spread = latents[spread], velocity[spread], []
             moved = self.sampler.step(latents, velocity, schedule, index, noise).latents
             if index in noisy:
                 steps[index] = Step(latents, velocity, moved)
@@ -117,8 +128,10 @@ class Policy(nn.Module):
         """Step `index` of each trajectory, and the velocity that the network predicts there now."""
         steps = [trajectory.steps[index] for trajectory in trajectories]
         step = Step(*map(torch.stack, zip(*steps, strict=True)))
-        conditions = self._encode([trajectory.prompt for trajectory in trajectories])
-        return step, self._predict(step.latents, index, conditions, self.rollout)
+        # At the branch, one pass forwards and backwards serves the whole group.
+        firsts, spread = _distinct([trajectory.origin(index) for trajectory in trajectories])
+        conditions = self._encode([trajectories[row].prompt for row in firsts])
+        return step, self._predict(step.latents[firsts], index, conditions, self.rollout)[spread]
 
     def _encode(self, prompts: Sequence[Prompt]) -> Conditions:
         conditions = self.generator.encode(prompts)
@@ -142,3 +155,10 @@ class Policy(nn.Module):
     @torch.no_grad()
     def _decode(self, latents: Tensor) -> Tensor:
         return self.generator.decode(latents).float()
+
+
+def _distinct(keys: Sequence[Hashable]) -> tuple[list[int], list[int]]:
+    """One row for each different key, and each key's place among those rows."""
+    rows = {key: row for row, key in enumerate(keys)}
+    places = {key: place for place, key in enumerate(rows)}
+    return list(rows.values()), [places[key] for key in keys]

@@ -22,6 +22,7 @@ from common.seeds import seed_for
 from poca.generators import Conditions, Loading
 from poca.generators.checkpoints import load_model, pipeline_parts
 
+DECODED_PIXELS = 256**2  # in one call of the VAE, which needs far more memory than the network
 NEGATIVE = "negative."
 ATTENTION = ["to_q", "to_k", "to_v", "to_out.0"]
 JOINT_ATTENTION = [*ATTENTION, "add_q_proj", "add_k_proj", "add_v_proj", "to_add_out"]
@@ -65,7 +66,7 @@ class LatentGenerator:
         gc.collect()  # the text encoders must be gone before the network takes their room
         torch.cuda.empty_cache()
         self.network, self.vae = self.load_denoiser()
-        self.vae.to(loading.device).enable_slicing()
+        self.vae.to(loading.device)
         return self.network
 
     def open(self) -> None:
@@ -132,18 +133,22 @@ class LatentGenerator:
         latents = latents.to(self.loading.dtype)
         if guidance == 1:
             return self.forward(latents, sigma, wanted).float()
-        both = {
-            k: torch.cat([rows, conditions.get(NEGATIVE + k, rows)]) for k, rows in wanted.items()
-        }
-        predicted = self.forward(torch.cat([latents, latents]), sigma.repeat(2), both)
-        positive, negative = predicted.float().chunk(2)
-        return self.guide(positive, negative, guidance)
+        unwanted = {name: conditions.get(NEGATIVE + name, rows) for name, rows in wanted.items()}
+        positive, negative = self.forward_both(latents, sigma, wanted, unwanted)
+        return self.guide(positive.float(), negative.float(), guidance)
+
+    def forward_both(
+        self, latents: Tensor, sigma: Tensor, wanted: Conditions, unwanted: Conditions
+    ) -> Sequence[Tensor]:
+        both = {name: torch.cat([rows, unwanted[name]]) for name, rows in wanted.items()}
+        return self.forward(torch.cat([latents, latents]), sigma.repeat(2), both).chunk(2)
 
     def guide(self, positive: Tensor, negative: Tensor, guidance: float) -> Tensor:
         return negative + guidance * (positive - negative)
 
     def decode(self, latents: Tensor) -> Tensor:
-        return (self.run_vae(latents).float() / 2 + 0.5).clamp(0, 1)
+        parts = latents.split(max(DECODED_PIXELS // self.size**2, 1))
+        return (torch.cat(list(map(self.run_vae, parts))).float() / 2 + 0.5).clamp(0, 1)
 
     def run_vae(self, latents: Tensor) -> Tensor:
         config = self.vae.config

@@ -1,5 +1,6 @@
 """Qwen-Image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -29,14 +30,22 @@ class QwenImage(PackedGenerator):
         return {"text": text, "mask": torch.ones(text.shape[:2], dtype=torch.bool)}
 
     def forward(self, latents: Tensor, sigma: Tensor, conditions: Conditions) -> Tensor:
+        lengths = conditions["mask"].sum(1).tolist()
+        text, mask = (conditions[name][:, : max(lengths)] for name in ("text", "mask"))
         return self.network(
             latents,
-            encoder_hidden_states=conditions["text"],
-            encoder_hidden_states_mask=conditions["mask"],
+            encoder_hidden_states=text,
+            encoder_hidden_states_mask=mask if min(lengths) < max(lengths) else None,
             timestep=self.timestep(sigma),
             img_shapes=[[(1, self.grid, self.grid)]] * len(latents),
             return_dict=False,
         )[0]
+
+    def forward_both(
+        self, latents: Tensor, sigma: Tensor, wanted: Conditions, unwanted: Conditions
+    ) -> Sequence[Tensor]:
+        """In two passes: one would pad the negative prompt, and need an attention mask."""
+        return [self.forward(latents, sigma, conditions) for conditions in (wanted, unwanted)]
 
     def guide(self, positive: Tensor, negative: Tensor, guidance: float) -> Tensor:
         guided = super().guide(positive, negative, guidance)

@@ -1,10 +1,13 @@
+import copy
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import random_models
 import torch
-from helpers import TINY, write_prompts
+from helpers import TINY, assert_identical, brightness, contrast, write_prompts
 
 from common.config import load_config
 from poca.config import PolicyConfig, RolloutConfig
@@ -13,6 +16,7 @@ from poca.grpo import GRPO
 from poca.objectives import sample_weights
 from poca.parts import Drawing, Judges
 from poca.policy import Request
+from poca.rewards.scores import Scores
 
 
 def make_module(*overrides):
@@ -42,7 +46,7 @@ def pop_gradient(module):
 
 def test_the_ratio_is_one_before_the_first_update_at_any_batch_size():
     module = make_module()
-    trajectories = module.roll_out(module.data.prompts[:2], step=0)
+    trajectories, _ = module.roll_out(module.data.prompts[:2], step=0)
     assert len(trajectories) == 12
     for index in (0, 1):
         for batch in (trajectories, trajectories[5:6]):
@@ -54,7 +58,7 @@ def test_the_ratio_is_one_before_the_first_update_at_any_batch_size():
 @pytest.mark.parametrize("micro_batch", [1, 5])
 def test_skipping_samples_gives_the_gradient_of_masking_them(micro_batch, kl_weight):
     module = make_module(f"micro_batch={micro_batch}", f"kl_weight={kl_weight}")
-    trajectories = module.roll_out(module.data.prompts[:2], step=0)
+    trajectories, _ = module.roll_out(module.data.prompts[:2], step=0)
     selected = torch.tensor([[1, 1, 0, 1, 0, 0], [0, 1, 0, 0, 0, 1]]).bool()
     advantages = torch.tensor([[1, -2, 0, 0, 0, 0], [0, 0.5, 0, 0, 0, -1]])
 
@@ -95,7 +99,7 @@ def test_checkpointed_single_samples_give_the_full_batchs_gradient(model_folder)
     for settings in (["micro_batch=12"], ["micro_batch=1", "gradient_checkpointing=true"]):
         qwen = random_models.settings("qwen", model_folder("qwen"))
         module = make_module(*qwen, "rollout.guidance=3", *settings)
-        trajectories = module.roll_out(module.data.prompts[:2], step=0)
+        trajectories, _ = module.roll_out(module.data.prompts[:2], step=0)
         module.backpropagate(trajectories, torch.arange(12.0).view(2, 6) / 4, torch.ones(2, 6))
         gradients.append(pop_gradient(module))
     assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[0].norm()
@@ -108,3 +112,46 @@ def test_windows_of_noisy_steps():
     assert drawn == {(0, 1, 2), (1, 2, 3), (2, 3, 4)}
     every = RolloutConfig(steps=6, noisy_window=None, noisy_steps=None)
     assert sorted(every.draw_noisy_steps(rng)) == [0, 1, 2, 3, 4]
+
+
+def test_one_pass_at_the_branch_gives_the_gradient_of_a_pass_each():
+    module, rows = make_module("kl_weight=0.01"), []
+    trajectories, _ = module.roll_out(module.data.prompts[:2], step=0)
+    module.policy.network.register_forward_hook(lambda _, inputs, __: rows.append(len(inputs[0])))
+    terms = torch.randn(2, 6), torch.ones(2, 6)
+    module.backpropagate(trajectories, *terms)
+    shared = pop_gradient(module)
+    module.backpropagate([replace(t, branch=None) for t in trajectories], *terms)
+    assert rows == [2, 2, 12, 12] + [12] * 4  # a reference pass and a trained pass, at two steps
+    assert (shared - pop_gradient(module)).norm() < 1e-3 * shared.norm()
+
+
+@pytest.mark.parametrize("name", ["signs", "qwen", "sd15"])
+def test_the_merged_adapter_predicts_the_same_and_leaves_the_base_alone(name, model_folder):
+    other = [] if name == "signs" else random_models.settings(name, model_folder(name))
+    module = make_module("lora.alpha=7", *other)
+    adapter, before = module.policy.adapter, copy.deepcopy(module.state_dict())
+    trajectories, _ = module.roll_out(module.data.prompts[:1], step=0)
+
+    def velocity(*contexts):
+        with ExitStack() as stack, torch.no_grad():
+            for context in contexts:
+                stack.enter_context(context())
+            return module.policy.replay(trajectories, 1)[1]
+
+    torch.testing.assert_close(velocity(adapter.merged), velocity(), atol=1e-4, rtol=0)
+    assert torch.equal(velocity(adapter.disabled, adapter.merged), velocity(adapter.disabled))
+    assert not torch.allclose(velocity(adapter.disabled), velocity(), atol=1e-3)
+    assert_identical(module.state_dict(), before)
+
+
+def test_scoring_in_the_background_gives_the_same_rewards():
+    images, rewards = torch.rand(3, 4, 3, 8, 8), {"a": brightness, "b": contrast}
+    results = []
+    for in_background in (False, True):
+        scores = Scores(rewards, in_background)
+        for batch in images:
+            scores.add(batch, [None] * 4)
+        results.append(scores.collect(group_size=6))
+    assert_identical(*results)
+    assert torch.equal(results[1][..., 0].flatten(), brightness(images.flatten(0, 1), None))

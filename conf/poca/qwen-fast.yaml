@@ -1,0 +1,10 @@
+# Qwen-Image with the graded reward and branching rollouts: a group shares its noise, so its path
+# up to the noisy step, and the update at that step, are computed once for all of it.
+extends: qwen-idspect
+out: runs/qwen-fast
+micro_batch: 16
+rollout:
+  shared_noise: true
+rewards:
+  ocr:
+    matching: graded

@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 
 .PHONY: setup train-poca train-idspect train-ids-reader pretrain-generator fonts garbling lexicon
-.PHONY: test lint gpu-check
+.PHONY: test lint bench gpu-check
 
 setup: $(READY)
 
@@ -40,6 +40,9 @@ lexicon: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python tests/bench/run.py $(ARGS)
 
 gpu-check: $(READY)
 	$(BIN)/python tests/gpu_check.py $(ARGS)

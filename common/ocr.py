@@ -27,6 +27,8 @@ MAX_LINE_WIDTH = 8192
 CROPS_PER_BATCH = 4  # larger batches fall out of the CPU's cache
 # The detector sees a picture at its own size, but within these bounds.
 MIN_DETECTION_SIDE, MAX_DETECTION_PIXELS, MAX_DETECTION_SIDE = 96, 1280 * 1280, 8192
+# A first look at half that size is enough if all it finds is thick, and nothing else is faint.
+GLANCE, MIN_GLANCE_SIDE, THINNEST_GLANCED, FAINT = 0.5, 224, 14, 0.05
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,6 @@ class Ocr:
     def detect(self, picture: np.ndarray) -> list[np.ndarray]:
         """A quad for each piece of text, from the top down."""
         from rapidocr.ch_ppocr_det import TextDetector
-        from rapidocr.ch_ppocr_det.utils import DBPostProcess
 
         height, width, _ = picture.shape
         scale = min(
@@ -68,12 +69,32 @@ class Ocr:
             math.sqrt(MAX_DETECTION_PIXELS / (height * width)),
             MAX_DETECTION_SIDE / max(height, width),
         )
+        can_glance = min(height, width) * scale * GLANCE >= MIN_GLANCE_SIDE
+        quads = self._glance(picture, scale * GLANCE) if can_glance else None
+        quads = self._find(picture, scale)[0] if quads is None else quads
+        return list(TextDetector.sorted_boxes(quads))
+
+    def _glance(self, picture: np.ndarray, scale: float) -> np.ndarray | None:
+        """The quads at a small scale, or None if any text may be too small for that."""
+        quads, textness = self._find(picture, scale)
+        sides = np.linalg.norm(quads[:, [1, 3]] - quads[:, :1], axis=2)
+        to_map = np.divide(textness.shape[::-1], picture.shape[1::-1])
+        for quad in quads:
+            cv2.fillConvexPoly(textness, (quad * to_map).round().astype(np.int32), 0)
+        is_clear = len(quads) and sides.min() * scale >= THINNEST_GLANCED and textness.max() < FAINT
+        return quads if is_clear else None
+
+    def _find(self, picture: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+        """Quads [N, 4, 2] in the picture, and the detector's map at its own size."""
+        from rapidocr.ch_ppocr_det.utils import DBPostProcess
+
+        height, width, _ = picture.shape
         size = [max(round(side * scale / SIDE_STEP), 1) * SIDE_STEP for side in (width, height)]
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
         textness = _run(self._detector, [_input(cv2.resize(picture, size, interpolation=method))])
         find_boxes = DBPostProcess(0.3, 0.5, unclip_ratio=1.6, use_dilation=True)  # as RapidOCR
         quads, _ = find_boxes(textness, (height, width))
-        return list(TextDetector.sorted_boxes(np.asarray(quads, np.float32)))
+        return np.asarray(quads, np.float32).reshape(-1, 4, 2), textness[0, 0]
 
     def recognize(self, crops: Sequence[np.ndarray]) -> list[tuple[str, float]]:
         """Text and confidence of each upright line or column."""

@@ -10,7 +10,9 @@ import cv2
 import numpy as np
 import torch
 
+from common.config import Precision
 from common.errors import require, require_between
+from common.hardware import uses_bf16
 from common.images import ImageLike, crop_transform, to_array
 from common.ocr import TextBox, shared_ocr
 from common.prompts import Prompt
@@ -70,17 +72,22 @@ class Inspector:
     matching: Structure = "graded"  # "crop" is the paper's F1
     semantic_weight: float = 0.5  # λ
     device: str = "cpu"  # of the reader
+    precision: Precision = "auto"  # likewise
 
     def __post_init__(self) -> None:
         require_between(self, 0, 1, "semantic_weight")
         known = get_args(Structure)
         require(self.matching in known, f"matching must be one of {known}")
+        require(self.precision in get_args(Precision), "precision must be auto, bf16 or fp32")
+        self._device = torch.device(self.device)
         self._weights = find_weights(self.reader)
         self._lexicon: Lexicon = load_lexicon(self.lexicon)
 
     @cached_property
     def _reader(self) -> Reader:
-        return Reader.load(self._weights).to(self.device)
+        return Reader.load(self._weights).place(
+            self._device, uses_bf16(self.precision, self._device)
+        )
 
     @property
     def _matching(self) -> Structure:
@@ -183,7 +190,9 @@ class Inspector:
 
     def load(self, prompts: Sequence[Prompt], device: torch.device) -> None:
         """With `__call__`, this makes the Inspector a reward for `poca train`."""
-        self._reader.to(device)
+        self._device = device
+        vars(self).pop("_reader", None)
+        self.read([])
 
     def __call__(self, images: torch.Tensor, prompts: Sequence[Prompt]) -> list[float]:
         return self.score(images, [prompt.text for prompt in prompts])

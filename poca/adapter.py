@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from torch import Tensor
 from common.errors import InputError, require
 from common.files import FORMAT, check_format, replacing
 from poca.config import LoraConfig
+from poca.lora_layers import LoraLayers
 
 ADAPTER_FILE = "pytorch_lora_weights.safetensors"
 LATEST_ADAPTER, BEST_ADAPTER = "lora", "best"  # folders in a run
@@ -37,8 +37,7 @@ class Adapter:
             init_lora_weights="gaussian" if config.gaussian else True,
         )
         network.add_adapter(self.config)
-        kinds = peft.tuners.lora.Linear, peft.tuners.lora.Conv2d
-        self._layers = [module for module in network.modules() if isinstance(module, kinds)]
+        self.layers = LoraLayers(network)
         # Named as diffusers names them in a file.
         self.weights: dict[str, Tensor] = {
             self.prefix + name.replace(".default.", "."): parameter
@@ -74,22 +73,6 @@ class Adapter:
         finally:
             self.network.enable_adapters()
 
-    @contextmanager
-    def merged(self) -> Iterator[None]:
-        """For passes without gradients: one product a layer, where a LoRA takes three and a sum.
-
-        Each layer adds up its weight as it runs. So the base is never written to, and no second
-        copy of the network is held.
-        """
-        for layer in self._layers:
-            if not layer.disable_adapters:
-                layer.forward = partial(_merged_forward, layer)
-        try:
-            yield
-        finally:
-            for layer in self._layers:
-                vars(layer).pop("forward", None)
-
     def state(self) -> dict[str, Tensor]:
         return _on_cpu(self.weights)
 
@@ -108,17 +91,8 @@ class Adapter:
         config = {self.prefix + key: value for key, value in self.config.to_dict().items()}
         metadata = {"format": "pt", "poca_format": str(FORMAT)}
         metadata["lora_adapter_metadata"] = json.dumps(config, default=sorted)
-        with replacing(folder / ADAPTER_FILE) as path:
-            save_file(_on_cpu(self.average or self.weights), path, metadata)
-
-
-def _merged_forward(layer: Any, inputs: Tensor) -> Tensor:
-    base = layer.base_layer
-    down, up = (part["default"].weight.flatten(1) for part in (layer.lora_A, layer.lora_B))
-    weight = torch.addmm(base.weight.flatten(1), up, down, alpha=layer.scaling["default"])
-    if isinstance(base, torch.nn.Conv2d):
-        return base._conv_forward(inputs, weight.view_as(base.weight), base.bias)
-    return torch.nn.functional.linear(inputs, weight, base.bias)
+        with replacing(folder / ADAPTER_FILE) as partial:
+            save_file(_on_cpu(self.average or self.weights), partial, metadata)
 
 
 def read_adapter(folder: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

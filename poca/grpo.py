@@ -67,6 +67,9 @@ class GRPO(StepModule):
         self.strict_loading = False  # the base model is not saved; `on_load_checkpoint` is strict
 
     def training_step(self, step: int) -> None:
+        self.learn(step, self.trainer.optimizers[0])
+
+    def learn(self, step: int, optimizer: torch.optim.Optimizer) -> None:
         prompts, bins = self.data.batch(step)
         with self.means.timing("rollout"):
             trajectories, scores = self.roll_out(prompts, step)
@@ -78,7 +81,7 @@ class GRPO(StepModule):
                 weights = torch.zeros_like(advantages)
                 weights[groups] = sample_weights(selected[groups])
                 self.backpropagate(trajectories, advantages, weights)
-                self.apply_gradients()
+                self.apply_gradients(optimizer)
         if self.config.ema_decay and step % self.config.ema_every == 0:
             self.policy.adapter.update_average(self.config.ema_decay)
         self.record(rewards, bins)
@@ -144,8 +147,7 @@ class GRPO(StepModule):
             loss = loss + kl_weight * logged["kl"]
         return loss, logged
 
-    def apply_gradients(self) -> None:
-        optimizer = self.trainer.optimizers[0]
+    def apply_gradients(self, optimizer: torch.optim.Optimizer) -> None:
         parameters = optimizer.param_groups[0]["params"]
         sum_gradients(parameters)
         norm = torch.nn.utils.clip_grad_norm_(parameters, self.config.max_grad_norm)
@@ -173,7 +175,7 @@ class GRPO(StepModule):
             self.means.add({f"bins/{name}": origins == n for n, name in enumerate(BINS)})
 
     def warn(self, message: str) -> None:
-        if self.trainer.is_global_zero:
+        if self.global_rank == 0:
             warn(f"step {self.data.steps_done + 1}: {message}")
 
     def training_metrics(self) -> dict[str, Any]:
@@ -229,16 +231,19 @@ class GRPO(StepModule):
             self.policy.adapter.save(Path(self.config.out) / name)
 
     def configure_model(self) -> None:
+        self.load_models(self.trainer.strategy.root_device)
+        if self.device_mesh:
+            shard_frozen(self.policy.network, self.device_mesh["data_parallel"])
+
+    def load_models(self, device: torch.device) -> None:
         """Rewards first: their missing weights should be named before the long wait."""
-        prompts, device = self.data.prompts + self.data.held_out, self.trainer.strategy.root_device
+        prompts = self.data.prompts + self.data.held_out
         for judge in [*self.judges.rewards.values(), *self.judges.measures.values()]:
             if hasattr(judge, "load"):
                 judge.load(prompts, device)
         self.policy = self.drawing.load_policy(
             prompts, Path(self.config.out) / PROMPT_CACHE, device
         )
-        if self.device_mesh:
-            shard_frozen(self.policy.network, self.device_mesh["data_parallel"])
 
     def train(self, mode: bool = True) -> "GRPO":
         return super().train(False)  # dropout would make rollout and update disagree

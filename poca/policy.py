@@ -15,6 +15,7 @@ from common.seeds import seed_for
 from poca.adapter import Adapter
 from poca.config import PolicyConfig
 from poca.generators import Conditions, Generator, Loading
+from poca.lora_layers import Copies
 from poca.objectives import Step
 from poca.samplers import Sampler
 
@@ -105,13 +106,14 @@ class Policy(nn.Module):
         starts = [requests[row][:2] for row in firsts]
         conditions = self._encode([prompt for prompt, _ in starts])
         schedule, steps = denoising.schedule, {}
+        copies: Copies = {}
         # Stable Diffusion starts just below level 1, where latents are smaller than pure noise.
         latents = self._noise([seed for _, seed in starts]) * math.hypot(
             schedule[0], 1 - schedule[0]
         )
         for index in range(len(schedule) - 1):
             # A step that trains is computed as the update will compute it, so its ratio is 1.
-            with nullcontext() if index in noisy else self.adapter.merged():
+            with nullcontext() if index in noisy else self.adapter.layers.merged(copies):
                 velocity, noise = self._predict(latents, index, conditions, denoising), None
             if index in noisy:
                 noise = self._noise([seed_for(request.path_seed, index) for request in requests])

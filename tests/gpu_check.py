@@ -1,6 +1,6 @@
 """One training step of each real preset at true width, on random weights: `make gpu-check`.
 
-`--small` runs the same code on small models, on any machine.
+`--small` runs the same code on small models, on any machine. Name presets to run only those.
 """
 
 import gc
@@ -17,7 +17,9 @@ from common.run_log import read_metrics
 from poca.generators import checkpoints, latent
 from poca.train import train
 
-PRESETS = {"anytext-poca": "anytext", "qwen-idspect": "qwen", "qwen-poca": "qwen"}
+PRESETS = {"anytext-poca": "anytext"} | dict.fromkeys(
+    ["qwen-idspect", "qwen-fast", "qwen-poca"], "qwen"
+)
 QWEN_7B = {
     "vocab_size": 152064,
     "hidden_size": 3584,
@@ -53,11 +55,8 @@ def check(preset, folder, small):
     )
     settings = [f"out={folder}/run", f"prompts={folder}/prompts.txt", "wandb.mode=disabled"]
     settings += ["steps=1", "prompts_per_step=2", *random_models.settings(name, folder / name)]
-    settings += (
-        ["group_size=3", "rollout.steps=5", "evaluation.steps=2"]
-        if small
-        else ["generator.size=512"]
-    )
+    settings += ["evaluation.steps=2"]
+    settings += ["group_size=3", "rollout.steps=5"] if small else ["generator.size=512"]
     with pytest.MonkeyPatch.context() as patch:
         if name == "anytext":
             random_models.save_anytext(folder / name, true_width=not small)
@@ -68,8 +67,9 @@ def check(preset, folder, small):
             patch.setattr(
                 latent, "load_model", checkpoints.load_model if small else true_width_qwen
             )
-        if preset == "qwen-idspect":  # random weights write no text, and a flat group is skipped
-            settings.append("kl_weight=0.001")
+        if not preset.endswith("poca"):  # random weights write no text, and a flat group is skipped
+            settings.append("rewards.light._target_=helpers.brightness")
+            settings += ["evaluation.measures.clip=null", "evaluation.measures.aesthetic=null"]
         else:
             for key, value in random_models.save_hps(folder, true_width=not small).items():
                 settings += [
@@ -83,7 +83,7 @@ if __name__ == "__main__":
     small = "--small" in sys.argv
     if not small and not torch.cuda.is_available():
         sys.exit("gpu-check needs a CUDA GPU; ARGS=--small runs it on small models")
-    for preset in PRESETS:
+    for preset in [name for name in PRESETS if name in sys.argv] or PRESETS:
         gc.collect()
         if torch.cuda.is_available():
             torch.cuda.reset_peak_memory_stats()

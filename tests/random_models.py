@@ -122,7 +122,7 @@ def qwen(layers=2, heads=2, head_width=16):
         "out_hidden_size": 16,
     }
     config = transformers.Qwen2_5_VLConfig(text_config=text, vision_config=vision)
-    return diffusers.QwenImagePipeline(
+    pipeline = diffusers.QwenImagePipeline(
         scheduler=diffusers.FlowMatchEulerDiscreteScheduler(
             use_dynamic_shifting=True, max_shift=0.9, max_image_seq_len=8192, shift_terminal=0.02
         ),
@@ -143,6 +143,10 @@ def qwen(layers=2, heads=2, head_width=16):
             axes_dims_rope=(head_width // 2, head_width // 4, head_width // 4),
         ),
     )
+    # As with the real tokenizer, the template's start is the 34 tokens that are dropped.
+    start, end = pipeline.prompt_template_encode.split("{}")
+    pipeline.tokenizer.add_tokens([start[33:], end])
+    return pipeline
 
 
 def flux():

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 HEAD_WIDTH = 32
 
@@ -19,6 +20,10 @@ def split_heads(projected: Tensor, parts: int) -> list[Tensor]:
 
 
 def attend(query: Tensor, keys: Tensor, values: Tensor, causal: bool = False) -> Tensor:
+    if not torch.is_grad_enabled():  # in fp32, which at these sizes is the faster
+        parts = query.float(), keys.float(), values.float()
+        mixed = F.scaled_dot_product_attention(*parts, is_causal=causal)
+        return mixed.transpose(1, 2).flatten(2).to(query.dtype)
     # Spelt out because, at these lengths, the backward pass of the fused CPU kernel takes as long
     # as all the rest of a training step.
     scores = (query * HEAD_WIDTH**-0.5) @ keys.mT

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 HEIGHT, STRIDE = 32, 4  # pixels of a strip, and of a column of predictions
 GAP = 16  # blank pixels before and after a line
+WIDTH_STEP = 64  # a CPU compiles kernels for each new width
 MIN_SCORE = 0.35
 LOOSE_BELOW = 0.85  # of a crop's height, taken up by its glyphs and a small margin
 MAX_OVERLAP = 0.4  # of the narrower box
@@ -64,7 +65,8 @@ class Locator(nn.Module):
     def _locate(self, line: np.ndarray) -> np.ndarray:
         strip, scale = to_strip(line)
         device = self.head.weight.device
-        predicted = self(torch.from_numpy(strip)[None].to(device))[0].cpu()
+        padded = F.pad(torch.from_numpy(strip), (0, -strip.shape[-1] % WIDTH_STEP))
+        predicted = self(padded[None].to(device))[0, :, : strip.shape[-1] // STRIDE].cpu()
         scores = predicted[0].sigmoid().numpy()
         boxes = predicted[1:].numpy().T * (HEIGHT / 2) + _anchors(len(scores))
         kept: list[int] = []

@@ -23,7 +23,7 @@ from idspect.ids import FAULT
 from idspect.reader.attention import HEAD_WIDTH
 from idspect.reader.critic import Critic
 from idspect.reader.locator import Locator
-from idspect.reader.nrtr import END, NRTR
+from idspect.reader.nrtr import END, NRTR, ROW_STEP
 from idspect.reader.svtr import SVTRv2
 from idspect.reader.windows import glyph_windows, line_window, lying, lying_boxes
 
@@ -33,6 +33,7 @@ SHIPPED_WEIGHTS = Path(__file__).parents[1] / "data" / WEIGHTS_NAME
 PADDING = -100  # cross_entropy ignores it
 THICKEST_LINE = 56  # pixels; windows are cut without a low-pass filter, so lines shrink first
 LINES_PER_BATCH, WINDOWS_PER_BATCH = 64, 256
+WINDOWS_IN_CACHE = 32  # the activations of more would not fit a CPU's
 NAME_FAULTS_BELOW = -1.5  # the critic's verdict; above it the decoder may not say FAULT
 
 
@@ -70,6 +71,7 @@ class Reading:
     box: np.ndarray  # x0, y0, x1, y1 in the line's crop
     tokens: list[str]
     probability: float  # of the tokens
+    likelihood: float  # as `Reader.likelihoods` would give for these tokens
     verdict: float  # the critic's; infinite if the reader has none
     memory: Tensor  # the encoder's grid
 
@@ -159,30 +161,39 @@ class Reader(nn.Module):
         readings = (line for batch in batched(lines, LINES_PER_BATCH) for line in self.read(batch))
         return [[token for reading in line for token in reading.tokens] for line in readings]
 
-    def _read_windows(self, windows: np.ndarray) -> list[tuple[list[str], float, float, Tensor]]:
-        decoded: list[tuple[list[str], float, float, Tensor]] = []
-        for batch in torch.from_numpy(windows).split(WINDOWS_PER_BATCH):
-            memory = self.encoder(batch.to(self.decoder.positions.device))
-            verdicts = memory.new_full((len(memory),), torch.inf)
+    def _read_windows(self, windows: np.ndarray) -> list[tuple]:
+        """The fields of a Reading after its box."""
+        decoded: list[tuple] = []
+        padded = np.pad(windows, [(0, -len(windows) % ROW_STEP), *[(0, 0)] * 3], "edge")
+        for batch in torch.from_numpy(padded).split(WINDOWS_PER_BATCH):
+            batch = batch.to(self.decoder.positions)  # its device and precision
+            parts = batch.split(WINDOWS_IN_CACHE) if batch.is_cpu else [batch]
+            memory = torch.cat(list(map(self.encoder, parts)))
+            verdicts = batch.new_full((len(memory),), torch.inf)
             bias = memory.new_zeros(len(memory), len(self.vocabulary) + 1)
             if self.critic:
-                verdicts = self.critic(memory)
+                verdicts = self.critic(memory.float())
                 bias[verdicts > NAME_FAULTS_BELOW, self.ids[FAULT]] = -torch.inf
-            rows, probabilities = self.decoder.greedy(memory, bias)
+            rows, log_probs = self.decoder.greedy(memory, bias)
             tokens = [[self.vocabulary[i - 1] for i in row if i != END] for row in rows.tolist()]
-            decoded += zip(tokens, probabilities.tolist(), verdicts.tolist(), memory, strict=True)
-        return decoded
+            lengths = (rows != END).sum(1) + 1
+            numbers = log_probs[:, 0].exp(), (log_probs[:, 1] / lengths).exp(), verdicts
+            decoded += zip(tokens, *(column.tolist() for column in numbers), memory, strict=True)
+        return decoded[: len(windows)]
 
     @_inference
     def likelihoods(self, wanted: Sequence[tuple[Reading, Sequence[str]]]) -> list[float]:
         """For each window and sequence, the geometric mean of its tokens' probabilities."""
-        results = []
-        for batch in batched(wanted, WINDOWS_PER_BATCH):
-            memory = torch.stack([reading.memory for reading, _ in batch])
-            targets = self.encode_targets([tokens for _, tokens in batch]).to(memory.device)
+        results = [reading.likelihood for reading, _ in wanted]
+        others = [n for n, (reading, tokens) in enumerate(wanted) if reading.tokens != [*tokens]]
+        for batch in batched(sorted(others, key=lambda n: len(wanted[n][1])), WINDOWS_IN_CACHE):
+            memory = torch.stack([wanted[n][0].memory for n in batch])
+            targets = self.encode_targets([wanted[n][1] for n in batch]).to(memory.device)
             logits = self.decoder(memory, targets).float()
             surprise = F.cross_entropy(logits.mT, targets, reduction="none").sum(1)
-            results += (-surprise / (targets != PADDING).sum(1)).exp().tolist()
+            means = (-surprise / (targets != PADDING).sum(1)).exp()
+            for number, mean in zip(batch, means.tolist(), strict=True):
+                results[number] = mean
         return results
 
     def soundness(self, reading: Reading) -> float:
@@ -206,6 +217,12 @@ class Reader(nn.Module):
         locate = self.locator.locate
         boxes = lying_boxes(locate(lying(line))) if vertical else locate(line)
         return boxes / scale, glyph_windows(line, boxes, self.config.window)
+
+    def place(self, device: torch.device, bf16: bool) -> "Reader":
+        """For inference. The locator and the critic are small, and stay in fp32."""
+        for part in (self.encoder, self.decoder):
+            part.to(torch.bfloat16 if bf16 else torch.float32)
+        return self.to(device)
 
     def start_from(self, earlier: "Reader") -> None:
         """Take its weights. This reader may have more tokens, a critic, and more last blocks."""

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from idspect.reader.attention import SelfAttention, attend, feed_forward, split_heads
 
 END = 0  # also starts a sequence
+ROW_STEP = 8  # a CPU compiles kernels for each new shape, so batches come in few sizes
 PerLayer = list[list[Tensor]]  # each layer's keys and values
 
 
@@ -54,7 +55,7 @@ class NRTR(nn.Module):
         self, previous: Tensor, start: int, seen: PerLayer, caches: PerLayer | None
     ) -> Tensor:
         tokens = self.embedding(previous) * self.scale
-        tokens = (tokens + self.positions[start : start + previous.shape[1]]).to(seen[0][0].dtype)
+        tokens = tokens + self.positions[start : start + previous.shape[1]]
         for number, layer in enumerate(self.layers):
             tokens = layer(tokens, seen[number], caches[number] if caches else None)
         return self.head(tokens)
@@ -65,25 +66,30 @@ class NRTR(nn.Module):
         return self._logits(previous, 0, self._look(memory), None)
 
     def greedy(self, memory: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """Tokens [N, max_tokens], END-padded, and each sequence's probability [N].
+        """Tokens [N, max_tokens], END-padded, and each sequence's log-probability [N, 2].
 
-        `bias` [N, classes] is added to the logits.
+        `bias` [N, classes] is added to the logits. The second log-probability is without it.
         """
         tokens = memory.new_full((len(memory), self.max_tokens), END, dtype=torch.long)
-        probability = torch.ones(len(memory), device=memory.device)
+        log_probs = torch.zeros(len(memory), 2, device=memory.device)
         active = torch.arange(len(memory), device=memory.device)
-        seen, previous = self._look(memory), tokens[:, :1]
+        seen = [[part.float() for part in layer] for layer in self._look(memory)]  # see `attend`
+        previous = tokens[:, :1]
         caches: PerLayer = [[] for _ in self.layers]
+        going = torch.ones_like(previous, dtype=torch.bool)
         for position in range(self.max_tokens):
-            logits = self._logits(previous, position, seen, caches)
-            confidence, previous = (logits + bias[active, None]).softmax(-1).max(-1)
-            tokens[active, position] = previous[:, 0]
-            probability[active] *= confidence[:, 0]
-            going = previous[:, 0] != END
-            if not going.any():
+            logits = self._logits(previous, position, seen, caches)[:, 0].float()
+            confidence, previous = (logits + bias[active]).log_softmax(1).max(1, keepdim=True)
+            plain = logits.log_softmax(1).gather(1, previous)
+            tokens[active, position] = previous.where(going, END)[:, 0]
+            log_probs[active] += torch.cat([confidence, plain], 1) * going
+            going &= previous != END
+            size = ROW_STEP * math.ceil(int(going.sum()) / ROW_STEP)
+            if not size:
                 break
-            if not going.all():  # finished sequences leave the batch
-                active, previous = active[going], previous[going]
-                seen = [[part[going] for part in layer] for layer in seen]
-                caches = [[part[going] for part in layer] for layer in caches]
-        return tokens, probability
+            if size <= len(active) // 2:  # finished sequences leave the batch
+                kept = going[:, 0].byte().argsort(descending=True)[:size]
+                active, previous, going = active[kept], previous[kept], going[kept]
+                seen = [[part[kept] for part in layer] for layer in seen]
+                caches = [[part[kept] for part in layer] for layer in caches]
+        return tokens, log_probs

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from common.prompts import Prompt
 from poca.generators import Conditions
@@ -19,6 +21,13 @@ class QwenImage(PackedGenerator):
 
     path: str = "Qwen/Qwen-Image"
     max_tokens: int = 1024
+
+    def load_denoiser(self) -> tuple[Any, Any]:
+        network, vae = super().load_denoiser()
+        for layer in vae.decoder.modules():
+            if isinstance(layer, nn.Conv3d):
+                layer.forward = partial(_convolve_one_frame, layer)  # type: ignore[method-assign]
+        return network, vae
 
     def lora_targets(self) -> list[str]:
         return [*JOINT_ATTENTION, "img_mlp.net.0.proj", "txt_mlp.net.0.proj"]
@@ -60,3 +69,9 @@ class QwenImage(PackedGenerator):
     @property
     def latent_side(self) -> int:
         return self.size // 2 ** len(self.vae.config.temperal_downsample)
+
+
+def _convolve_one_frame(layer: nn.Conv3d, video: Tensor, _earlier_frames: None = None) -> Tensor:
+    """The VAE is for video. Of a picture, two of its kernels' three slices see only padding."""
+    frame = video[:, :, 0].contiguous(memory_format=torch.channels_last)
+    return F.conv2d(frame, layer.weight[:, :, -1], layer.bias, padding="same")[:, :, None]

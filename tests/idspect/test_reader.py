@@ -41,12 +41,12 @@ def test_attention_equals_torchs(causal):
 
 def test_cached_decoding_equals_the_parallel_pass(random_reader):
     memory = 3 * torch.randn(32, 4, 64)
-    tokens, probability = random_reader.decoder.greedy(memory, torch.zeros(32, 4))
+    tokens, log_probs = random_reader.decoder.greedy(memory, torch.zeros(32, 4))
     confidence, predicted = random_reader.decoder(memory, tokens).softmax(-1).max(-1)
     spoken = (tokens == END).cumsum(1) - (tokens == END).int() == 0  # up to and with the END
     assert len(spoken.sum(1).unique()) > 2  # sequences left the batch at different times
     assert torch.equal(predicted[spoken], tokens[spoken])
-    torch.testing.assert_close(confidence.where(spoken, 1).prod(1), probability)
+    torch.testing.assert_close(confidence.where(spoken, 1).prod(1), log_probs[:, 0].exp())
 
 
 def test_the_loss_in_parts_equals_the_loss_at_once(random_reader):

@@ -1,6 +1,7 @@
 import copy
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -139,10 +140,14 @@ def test_the_merged_adapter_predicts_the_same_and_leaves_the_base_alone(name, mo
                 stack.enter_context(context())
             return module.policy.replay(trajectories, 1)[1]
 
-    torch.testing.assert_close(velocity(adapter.merged), velocity(), atol=1e-4, rtol=0)
-    assert torch.equal(velocity(adapter.disabled, adapter.merged), velocity(adapter.disabled))
+    merged = partial(adapter.layers.merged, {})
+    ours = [velocity(), velocity(merged), velocity(merged)]  # the last one from the kept copies
+    assert torch.equal(velocity(adapter.disabled, merged), velocity(adapter.disabled))
     assert not torch.allclose(velocity(adapter.disabled), velocity(), atol=1e-3)
     assert_identical(module.state_dict(), before)
+    for layer in module.modules():  # back to peft's own code
+        vars(layer).pop("forward", None)
+    torch.testing.assert_close(ours, [velocity()] * 3, atol=1e-4, rtol=0)
 
 
 def test_scoring_in_the_background_gives_the_same_rewards():

@@ -1,0 +1,9 @@
+# The last stage of the packaged weights: sound glyphs in worn print, which must not be flagged.
+extends: damage
+out: runs/reader-wear
+start_from: runs/reader-damage
+seed: 2
+steps: 2200
+lr: 0.0008
+synth:
+  wear_share: 0.4

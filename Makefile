@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 
 .PHONY: setup train-poca train-idspect train-ids-reader pretrain-generator fonts garbling lexicon
-.PHONY: test lint bench gpu-check
+.PHONY: test lint ablations bench gpu-check
 
 setup: $(READY)
 
@@ -40,6 +40,10 @@ lexicon: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest $(ARGS)
+
+ablations: $(READY)
+	$(BIN)/poca ablate poca $(ARGS)
+	$(BIN)/poca ablate idspect $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python tests/bench/run.py $(ARGS)

@@ -79,6 +79,9 @@ def load_config(schema: type[ConfigT], arguments: Sequence[str], presets: str) -
         require("=" in override, f"{override}: expected key=value")
         with _explained(override):
             key, value = override.split("=", 1)
+            section = key.rpartition(".")[0]
+            if section and value != "null" and OmegaConf.select(config, section, default=0) is None:
+                OmegaConf.update(config, section, {})  # naming one of its keys turns it on
             if isinstance(OmegaConf.select(config, key), str) and value not in ("", "null"):
                 # As YAML, out=007 would become "7" and out=no "False".
                 OmegaConf.update(config, key, value)

@@ -16,6 +16,8 @@ from common.run_log import RunLog
 from common.seeds import rng_for
 
 BINS = ("easy", "medium", "hard")
+MEMORY = 0.8  # of a bin's signal, each time one of its items is drawn
+LEAST_SHARE = 0.1  # so that a neglected bin is still watched
 
 
 @dataclass
@@ -30,6 +32,9 @@ class CurriculumConfig:
     # Score a random pool this many times the size of what a stage draws. Null scores every item.
     pool: float | None = 2.0
     samples: int = 2  # per item
+    # Draw from each bin in proportion to how much its items have lately had to teach. The
+    # stages then only say when items are ranked anew, and what the first step draws.
+    adaptive: bool = False
 
     def __post_init__(self) -> None:
         require(self.stages, "curriculum.stages is empty; use curriculum=null to have none")
@@ -54,16 +59,31 @@ def difficulty_bins(
     """Positions in `scores` of the easy, medium and hard items. A high score is easy."""
     # Many items score exactly 0 or 1. Random tie-breaks keep each bin at its share.
     order = np.lexsort((rng.random(len(scores)), scores))
-    ecdf = np.arange(1, len(scores) + 1) / len(scores)
+    ranks = np.arange(1, len(scores) + 1) / len(scores)
     outliers = int(config.trim * len(scores) + 1e-9)
     kept = slice(outliers, len(scores) - outliers)
-    order, ecdf = order[kept], ecdf[kept]
-    easy, hard = ecdf >= config.easy_from, ecdf <= config.hard_up_to
+    order, ranks = order[kept], ranks[kept]
+    easy, hard = ranks >= config.easy_from, ranks <= config.hard_up_to
     return [order[easy], order[~easy & ~hard], order[hard]]
+
+
+def ecdf(scores: torch.Tensor) -> torch.Tensor:
+    """[N, K]: for each score, the share of its column that is no higher."""
+    columns = scores.T.contiguous()
+    return torch.searchsorted(columns.sort().values, columns, right=True).T / len(scores)
+
+
+def adaptive_shares(signals: Sequence[float | None]) -> list[float]:
+    """A bin that has not been drawn from yet counts as the most promising one."""
+    best = max(filter(None, signals), default=1.0)
+    weights = np.array([best if signal is None else signal for signal in signals]) + 1e-9
+    return (LEAST_SHARE + (1 - len(BINS) * LEAST_SHARE) * weights / weights.sum()).tolist()
 
 
 class Learner(Protocol):
     run_log: RunLog
+    # For each item of the last step, its bin and how much it had to teach.
+    signals: Sequence[tuple[int, float]]
 
     @property
     def data(self) -> StepData: ...
@@ -77,6 +97,7 @@ class Curriculum(Callback):
         self.config, self.learner, self.draws_per_step = config, learner, draws_per_step
         self.stage = -1
         self.planned_steps = learner.data.steps  # if steps is raised later, the last stage goes on
+        self.signals: list[float | None] = [None] * len(BINS)
 
     def on_train_batch_start(self, trainer: Any, module: Any, step: int, *_: Any) -> None:
         stages = len(self.config.stages)
@@ -85,6 +106,18 @@ class Curriculum(Callback):
             self.stage = stage
             self._begin_stage()
         self.learner.run_log.scalars({"curriculum/stage": stage + 1})
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        if self.config.adaptive:
+            for origin, signal in self.learner.signals:
+                known = self.signals[origin]
+                self.signals[origin] = signal + MEMORY * (0 if known is None else known - signal)
+            self._mix(self.learner.data.mixture.bins)
+
+    def _mix(self, bins: list[list[int]]) -> None:
+        has_signals = any(signal is not None for signal in self.signals)
+        shares = adaptive_shares(self.signals) if has_signals else self.config.stages[self.stage]
+        self.learner.data.use_mixture(Mixture(bins, list(shares)))
 
     def _begin_stage(self) -> None:
         config, data, started = self.config, self.learner.data, time.perf_counter()
@@ -97,7 +130,7 @@ class Curriculum(Callback):
             scores = np.array(self.learner.score_items(pool.tolist(), config.samples))
         scores = np.nan_to_num(scores, nan=0, posinf=0, neginf=0)  # what cannot be scored is hard
         bins = [pool[places].tolist() for places in difficulty_bins(scores, config, rng)]
-        data.use_mixture(Mixture(bins, list(config.stages[self.stage])))
+        self._mix(bins)
 
         log = self.learner.run_log
         log.histogram("difficulty/score", scores)
@@ -105,7 +138,8 @@ class Curriculum(Callback):
         log.scalars({"time/difficulty": time.perf_counter() - started})
 
     def state_dict(self) -> dict[str, Any]:
-        return {"stage": self.stage, "planned_steps": self.planned_steps}
+        return {"stage": self.stage, "planned_steps": self.planned_steps, "signals": self.signals}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.stage, self.planned_steps = state_dict["stage"], state_dict["planned_steps"]
+        self.signals = state_dict.get("signals", self.signals)

@@ -71,6 +71,11 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
+def as_text_cell(text: str) -> str:
+    """A spreadsheet would run a CSV cell that starts like a formula."""
+    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text
+
+
 def write_json(path: Path, content: dict) -> None:
     write_text(path, json.dumps({"format": FORMAT, **content}, ensure_ascii=False, indent=2) + "\n")
 

@@ -1,5 +1,6 @@
 """Pictures as RGB arrays [H, W, 3] of uint8, and crops of them."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from common.errors import InputError, require
 from common.files import replacing
 
 ImageLike = str | Path | Image.Image | torch.Tensor
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 MAX_PIXELS = 80_000_000
 COLUMN_RATIO = 1.5  # a crop this much higher than wide is a column
 
@@ -51,6 +53,19 @@ def _flatten(image: Image.Image) -> np.ndarray:
 
 def to_pil(image: ImageLike) -> Image.Image:
     return Image.fromarray(to_array(image))
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """In the order of their names, where 2.png comes before 10.png."""
+
+    def order(path: Path) -> list[int | str]:
+        parts = re.split(r"(\d+)", path.name)
+        return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+
+    files = (path for path in folder.iterdir() if not path.name.startswith("."))
+    pictures = sorted((path for path in files if path.suffix.lower() in SUFFIXES), key=order)
+    require(pictures, f"{folder} holds no pictures")
+    return pictures
 
 
 def save_picture(image: Image.Image, path: Path) -> None:

@@ -30,6 +30,12 @@ class Prompt:
         text = target_of(row)
         return cls(prompt, text, _polygons(row.get("polygons"), len(text)))
 
+    def scaled(self, across: float, down: float) -> "Prompt":
+        polygons = self.polygons and tuple(
+            tuple((x * across, y * down) for x, y in polygon) for polygon in self.polygons
+        )
+        return Prompt(self.prompt, self.text, polygons)
+
     def to_json(self) -> str:
         polygons = {"polygons": self.polygons} if self.polygons else {}
         return json.dumps(

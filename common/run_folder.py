@@ -53,9 +53,18 @@ def claim(config: RunConfig) -> Iterator[Path]:
         yield folder
 
 
+def _stored_settings(folder: Path) -> dict[str, Any]:
+    return dict(_flatten(OmegaConf.to_container(OmegaConf.create(read_text(folder / CONFIG)))))
+
+
+def learning_settings(folder: Path) -> dict[str, Any]:
+    """Those of a run's settings that decide what it learns."""
+    settings = _stored_settings(folder).items()
+    return {k: v for k, v in settings if k == "steps" or not _is_under(k, _MAY_CHANGE)}
+
+
 def _check_same_run(folder: Path, config: RunConfig, settings: dict[str, Any]) -> None:
-    old = dict(_flatten(OmegaConf.to_container(OmegaConf.create(read_text(folder / CONFIG)))))
-    new = dict(_flatten(settings))
+    old, new = _stored_settings(folder), dict(_flatten(settings))
     require("format" in old, f"{folder} is no run folder; choose another out")
     check_format(old["format"], folder / CONFIG)
     old |= _added_since(config, old, new)

@@ -29,6 +29,7 @@ class StepModule(LightningModule):
 
     # The logged values that the progress bar shows.
     headline: Sequence[str] = ()
+    signals: Sequence[tuple[int, float]] = ()  # for an adaptive curriculum
 
     def __init__(self, data: StepData) -> None:
         super().__init__()

@@ -1,7 +1,6 @@
 """`idspect score`: many pictures, from a folder or a manifest."""
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -16,7 +15,7 @@ from rich.progress import track
 from common.console import console
 from common.errors import InputError, require
 from common.files import check_is_no_input, read_text, streamed
-from common.images import to_pil
+from common.images import SUFFIXES, pictures_in, to_pil
 from common.prompts import as_regions, load_prompts, target_of
 from common.ranks import batched
 from common.tables import Row, load_records
@@ -26,7 +25,6 @@ from idspect.lexicon import load_lexicon
 from idspect.results import Report
 
 Result = TypeVar("Result")
-SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 
 
 @dataclass(frozen=True)
@@ -45,9 +43,7 @@ def read_manifest(path: Path) -> list[Item]:
 
 
 def read_folder(folder: Path, text: Sequence[str], prompts: Path | None) -> list[Item]:
-    files = (path for path in folder.iterdir() if not path.name.startswith("."))
-    images = sorted((path for path in files if path.suffix.lower() in SUFFIXES), key=_natural_order)
-    require(images, f"{folder} holds no pictures")
+    images = pictures_in(folder)
     require(not (text and prompts), "give --text or --prompts, not both")
     if not prompts:
         return [Item(image, _target(image, text)) for image in images]
@@ -57,12 +53,6 @@ def read_folder(folder: Path, text: Sequence[str], prompts: Path | None) -> list
         f"{prompts} has {len(targets)} prompts, but {folder} has {len(images)} pictures",
     )
     return list(map(Item, images, targets))
-
-
-def _natural_order(path: Path) -> list[int | str]:
-    """2.png comes before 10.png."""
-    parts = re.split(r"(\d+)", path.name)
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def _target(image: Path, text: Sequence[str]) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from common.ocr import TextBox, shared_ocr
 from common.prompts import Prompt
 from common.ranks import batched
 from common.reading_order import in_target_order, join_lines
+from common.text import is_ideograph
 from idspect.lexicon import Lexicon, ideographs, load_lexicon
 from idspect.reader.model import Reader, Reading, find_weights
 from idspect.results import Glyph, Report
@@ -115,6 +116,25 @@ class Inspector:
         _check_counts(images, texts)
         targets = ["" if text is None else checked_target(text) for text in texts]
         return list(map(self._report, self._look(images, targets, only_score=False)))
+
+    def transcribe(self, image: ImageLike, mark_faults: bool = True) -> str:
+        """All the text, with TextPecker's `<#>` in place of each malformed ideograph."""
+        (page,) = self._look([image], [""], only_score=not mark_faults)
+        order = [index for line in page.lines for index in line]
+        return " ".join(self._marked(page.boxes[i], page.readings[i]) for i in order)
+
+    def _marked(self, box: TextBox, readings: list[Reading]) -> str:
+        letters = list(box.text)
+        spots = [spot for spot, letter in enumerate(letters) if is_ideograph(letter)]
+        characters = ideographs("".join(letters[spot] for spot in spots))
+        places = target_places([[glyph.tokens for glyph in readings]], characters, self._lexicon)
+        for reading, place in zip(readings, places, strict=True):
+            if self._glyph(box, reading, None).is_malformed:
+                if place is None:  # OCR skipped it
+                    letters.append("<#>")
+                else:
+                    letters[spots[place]] = "<#>"
+        return "".join(letters)
 
     def _look(
         self, images: Sequence[ImageLike] | torch.Tensor, targets: list[str], only_score: bool

@@ -80,10 +80,11 @@ def common_characters(held_out: bool) -> list[str]:
     return [c for c in gb2312(1) if (seed_for("builtin", c) % 5 == 0) == held_out]
 
 
-def _characters(held_out: bool, count: int) -> list[Prompt]:
-    """Four random characters, which no language model can guess."""
+def _characters(held_out: bool, count: int, lines: int = 1) -> list[Prompt]:
+    """Lines of four random characters, which no language model can guess."""
     alphabet, rng = common_characters(held_out), rng_for("builtin characters", held_out)
-    return [sign("".join(pick(rng, alphabet) for _ in range(4))) for _ in range(count)]
+    texts = ["".join(pick(rng, alphabet) for _ in range(4)) for _ in range(count * lines)]
+    return [sign(*texts[first : first + lines]) for first in range(0, len(texts), lines)]
 
 
 BUILTIN: dict[str, Callable[[], list[Prompt]]] = {
@@ -91,6 +92,8 @@ BUILTIN: dict[str, Callable[[], list[Prompt]]] = {
     "scenes": _scenes,
     "characters": partial(_characters, held_out=False, count=2000),
     "held-out-characters": partial(_characters, held_out=True, count=256),
+    "character-pairs": partial(_characters, held_out=False, count=2000, lines=2),
+    "held-out-character-pairs": partial(_characters, held_out=True, count=128, lines=2),
 }
 
 

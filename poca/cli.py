@@ -69,6 +69,51 @@ def export(
     export(run, kind, output, best)
 
 
+@app.command("eval")
+@reports_errors
+def evaluate(
+    source: Annotated[Path, Argument(help="A run, or a folder of pictures.")],
+    benchmark: Annotated[Path, Argument(help="The benchmark's own JSON or JSON Lines file.")],
+    settings: Settings = None,
+) -> None:
+    """Score on AnyText-benchmark, LongText-Bench or GenTextEval. The same command resumes."""
+    from poca.benchmarks.run import evaluate
+
+    evaluate(source, benchmark, settings or [])
+
+
+@app.command()
+@reports_errors
+def ablate(settings: Settings = None) -> None:
+    """Train each arm of a study (poca, idspect or a file). The same command resumes."""
+    from poca.ablations import ablate
+
+    ablate(settings or [])
+
+
+@app.command()
+@reports_errors
+def compare(
+    runs: Annotated[list[Path], Argument(help="Run folders, or a study's.")],
+    metric: Annotated[list[str] | None, Option(help="A column of metrics.csv; repeatable.")] = None,
+    against: Literal["step", "seconds"] = "step",
+    output: Annotated[Path, Option("--output", "-o")] = Path("curves.png"),
+) -> None:
+    """Draw runs' curves. Runs that differ only in their seed become one band."""
+    from poca.compare import compare
+
+    compare(runs, metric or [], against, output)
+
+
+@app.command()
+@reports_errors
+def workspace(entity: str, project: str = "poca-idspect") -> None:
+    """Create a view for comparing reward curves in your W&B account. This goes online."""
+    from poca.compare import create_workspace
+
+    create_workspace(entity, project)
+
+
 @app.command()
 @reports_errors
 def pretrain(settings: Settings = None) -> None:
@@ -86,3 +131,12 @@ def show(file: Annotated[str, Argument(help="A prompt file, or builtin:signs.")]
 
     for prompt in open_prompts(file):
         print(prompt.to_json())
+
+
+@data.command()
+@reports_errors
+def build(settings: Settings = None) -> None:
+    """Build POCA-20k from local data sets and a captioning endpoint. The same command resumes."""
+    from poca.datasets.build import build
+
+    build(settings or [])

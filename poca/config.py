@@ -93,6 +93,7 @@ class PolicyConfig(RunConfig):
     eval_every: int = 60
     prompts: str = "builtin:signs"
     eval_prompts: str | None = None  # null holds out a share of `prompts`
+    max_prompts: int | None = None  # train on a random subset; a smaller one is part of a larger
     prompts_checksum: int | None = None  # filled in, so that a resume notices changed files
     prompts_per_step: int = 2  # over all ranks
     group_size: int = 16
@@ -118,7 +119,7 @@ class PolicyConfig(RunConfig):
     lora: LoraConfig = field(default_factory=LoraConfig)
     rollout: RolloutConfig = field(default_factory=RolloutConfig)
     curriculum: CurriculumConfig | None = field(default_factory=CurriculumConfig)
-    difficulty_reward: str | None = None  # null is the first reward
+    difficulty_reward: str | None = None  # null is the first reward, and "all" ranks by each
     evaluation: EvaluationConfig = field(default_factory=EvaluationConfig)
 
     def __post_init__(self) -> None:
@@ -142,6 +143,13 @@ class PolicyConfig(RunConfig):
         names = [name for name, reward in self.rewards.items() if reward]
         require(names, "rewards: at least one is needed")
         require(
-            self.difficulty_reward in (None, *names),
-            f"difficulty_reward must be one of {', '.join(names)}",
+            self.difficulty_reward in (None, "all", *names),
+            f"difficulty_reward must be all or one of {', '.join(names)}",
         )
+        require_positive(self, *([] if self.max_prompts is None else ["max_prompts"]))
+
+    @property
+    def difficulty_rewards(self) -> list[str]:
+        names = [name for name, reward in self.rewards.items() if reward]
+        chosen = self.difficulty_reward or names[0]
+        return [chosen] if chosen in names else names

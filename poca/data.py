@@ -27,6 +27,8 @@ class PromptData(StepData[tuple[list[Prompt], list[int]]]):
                 self.prompts, self.held_out = hold_out(prompts, count)
             except InputError as error:
                 raise InputError(f"{config.prompts}: {error}") from None
+        if config.max_prompts:
+            self.prompts = sorted(self.prompts, key=seed_for)[: config.max_prompts]
         super().__init__(config.steps, config.seed, size=len(self.prompts))
         self.prompts_per_step = config.prompts_per_step
         self.checksum = seed_for(self.prompts, self.held_out)

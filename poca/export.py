@@ -41,8 +41,7 @@ def export(run: Path, kind: Format, output: Path | None, best: bool) -> None:
 
     if kind == "merged":
         with TemporaryDirectory() as cache:
-            policy = drawing.load_policy([], Path(cache), torch.device("cpu"))
-        policy.adapter.load_state(tensors, folder)
+            policy = drawing.load_trained([], Path(cache), torch.device("cpu"), folder)
         policy.network.fuse_lora()
         policy.network.unload_lora()
         for parameter in policy.network.parameters():

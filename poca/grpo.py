@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from common.console import warn
-from common.curriculum import BINS
+from common.curriculum import BINS, ecdf
 from common.images import to_pil
 from common.prompts import Prompt
 from common.ranks import (
@@ -173,6 +173,9 @@ class GRPO(StepModule):
         if self.config.curriculum:
             origins = torch.tensor(bins)
             self.means.add({f"bins/{name}": origins == n for n, name in enumerate(BINS)})
+            # A group teaches as much as its samples differ.
+            spreads = rewards[..., names.index(self.config.difficulty_rewards[0])].std(1)
+            self.signals = list(zip(bins, spreads.nan_to_num().tolist(), strict=True))
 
     def warn(self, message: str) -> None:
         if self.global_rank == 0:
@@ -182,8 +185,8 @@ class GRPO(StepModule):
         return self.means.pop()
 
     def score_items(self, items: Sequence[int], samples: int) -> list[float]:
-        """For the curriculum: each prompt's mean text reward."""
-        name = self.config.difficulty_reward or next(iter(self.judges.rewards))
+        """For the curriculum: each prompt's mean reward, or its mean rank among several."""
+        rewards = {name: self.judges.rewards[name] for name in self.config.difficulty_rewards}
         key = self.config.seed, "difficulty", self.data.steps_done
         requests = [
             Request(self.data.prompts[item], seed_for(*key, item, sample))
@@ -191,13 +194,14 @@ class GRPO(StepModule):
             for sample in range(samples)
         ]
 
-        def judge(batch: Sequence[Request]) -> list[float]:
+        def judge(batch: Sequence[Request]) -> list[list[float]]:
             images = self.policy.pictures(batch, self.policy.rollout)
             prompts = [request.prompt for request in batch]
-            return score({name: self.judges.rewards[name]}, images, prompts).flatten().tolist()
+            return score(rewards, images, prompts).tolist()
 
         scores = torch.tensor(map_shared(judge, requests, self.config.micro_batch))
-        return scores.view(-1, samples).mean(1).tolist()
+        means = scores.view(-1, samples, len(rewards)).mean(1)
+        return (means if len(rewards) == 1 else ecdf(means.nan_to_num())).mean(1).tolist()
 
     def evaluate(self) -> dict[str, float]:
         config, held_out = self.config, self.data.held_out

@@ -11,7 +11,7 @@ from common.errors import InputError, require
 from common.hardware import uses_bf16
 from common.prompts import Prompt
 from common.run_folder import CONFIG
-from poca.adapter import BEST_ADAPTER, LATEST_ADAPTER
+from poca.adapter import BEST_ADAPTER, LATEST_ADAPTER, read_adapter
 from poca.config import PolicyConfig
 from poca.generators import Generator, Loading
 from poca.objectives import Objective
@@ -51,6 +51,16 @@ class Drawing:
         return Policy(
             self.generator, self.sampler, self.config, Loading(prompts, cache, device, dtype)
         )
+
+    def load_trained(
+        self, prompts: Sequence[Prompt], cache: Path, device: torch.device, adapter: Path | None
+    ) -> Policy:
+        """On `device`, with the adapter in that folder if one is given."""
+        tensors = read_adapter(adapter)[0] if adapter else {}  # before the long wait
+        policy = self.load_policy(prompts, cache, device).to(device)
+        if adapter:
+            policy.adapter.load_state(tensors, adapter)
+        return policy
 
 
 @dataclass

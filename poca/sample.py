@@ -14,7 +14,6 @@ from common.images import save_picture, to_pil
 from common.prompts import Prompt
 from common.ranks import batched
 from common.seeds import seed_for
-from poca.adapter import read_adapter
 from poca.builtin_prompts import open_prompts
 from poca.config import PolicyConfig
 from poca.evaluation import fixed_requests
@@ -37,7 +36,6 @@ def sample(
     config = (
         load_run_config(run, overrides) if run else load_config(PolicyConfig, overrides, "poca")
     )
-    trained = read_adapter(adapter_folder(run, best))[0] if run else None
     drawing = Drawing.from_config(config)
     if prompts_file:
         prompts = open_prompts(prompts_file, drawing.generator.prepare)
@@ -48,9 +46,8 @@ def sample(
 
     with TemporaryDirectory() as cache:
         device = default_device(config.trainer)
-        policy = drawing.load_policy(prompts, Path(cache), device).to(device)
-        if run and trained:
-            policy.adapter.load_state(trained, run)
+        adapter = adapter_folder(run, best) if run else None
+        policy = drawing.load_trained(prompts, Path(cache), device, adapter)
         judge = build(dict(TEXT_JUDGE), "--best-of") if best_of > 1 else None
         jobs = list(zip(fixed_requests(prompts, seed), paths, strict=True))
         batches = batched(jobs, max(config.micro_batch // best_of, 1))

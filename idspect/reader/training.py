@@ -63,6 +63,8 @@ class ReaderTrainingConfig(SupervisedConfig):
             not (self.reader.line_width and self.synth.damage_share),
             "a whole-line reader cannot learn damage; set synth.damage_share=0",
         )
+        adaptive = self.curriculum and self.curriculum.adaptive
+        require(not adaptive, "curriculum.adaptive is for post-training only")
         require(self.synth.damage_share or not self.examples, "examples need synth.damage_share")
 
 

@@ -16,8 +16,9 @@ from rich.progress import track
 
 from common.config import load_config
 from common.console import console
-from common.errors import require, require_positive
-from common.files import FORMAT, locked_folder, read_text, replacing, write_json
+from common.errors import require_positive
+from common.files import replacing
+from common.jobs import claim_job
 from idspect.lexicon import load_lexicon
 from idspect.synth.lines import IDSynth, SynthConfig
 
@@ -55,6 +56,8 @@ def write_shard(config: ShardsConfig, synth: IDSynth, first_line: int) -> None:
                 "vertical": line.vertical,
                 "font": line.family,
             }
+            if config.synth.damage_share:
+                label["faults"] = [fault and asdict(fault) for fault in line.faults]
             files = {"jpg": jpeg.getvalue(), "json": json.dumps(label, ensure_ascii=False).encode()}
             for suffix, content in files.items():
                 entry = tarfile.TarInfo(f"{number:09}.{suffix}")
@@ -66,13 +69,12 @@ def synthesize(arguments: Sequence[str]) -> None:
     config = load_config(ShardsConfig, arguments, presets="synth")
     synth = IDSynth(config.synth, load_lexicon(config.lexicon), config.seed)
     description = {k: v for k, v in asdict(config).items() if k not in ("out", "workers")}
-    description |= {"format": FORMAT, "faces": [face.path.name for face in synth.faces]}
-    with locked_folder(Path(config.out), marker=DESCRIPTION) as folder:
-        if (folder / DESCRIPTION).exists():
-            old = json.loads(read_text(folder / DESCRIPTION))
-            changed = ", ".join(key for key in description if description[key] != old.get(key))
-            require(not changed, f"{folder} was made with other {changed}; choose another out")
-        write_json(folder / DESCRIPTION, description)
+    description |= {"faces": [face.path.name for face in synth.faces]}
+    # Settings that are off go unmentioned, as in data sets that predate them.
+    for name in ("damage_share", "wear_share"):
+        if not description["synth"][name]:
+            del description["synth"][name]
+    with claim_job(Path(config.out), DESCRIPTION, description) as folder:
         starts = range(0, config.lines, config.lines_per_shard)
         missing = [start for start in starts if not shard_path(config, start).exists()]
         with ProcessPoolExecutor(config.workers, get_context("spawn")) as pool:

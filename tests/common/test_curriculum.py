@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from common.curriculum import CurriculumConfig, difficulty_bins
+from common.curriculum import CurriculumConfig, adaptive_shares, difficulty_bins, ecdf
 from common.mixture import Mixture
 
 
@@ -31,3 +32,11 @@ def test_draws_follow_the_shares_and_skip_empty_bins():
     assert np.mean(np.array(items) == 0) == pytest.approx(0.75, abs=0.02)
     assert origins == [min(item, 1) for item in items]
     assert Mixture([[], [7], []], [1, 0, 0]).draw(2, rng) == ([7, 7], [1, 1])
+
+
+def test_the_ecdf_and_adaptive_shares_by_hand():
+    scores = torch.tensor([[0.2, 5], [0.9, 5], [0.2, 1], [0.1, 7]])
+    assert (4 * ecdf(scores)).tolist() == [[3, 3], [4, 3], [3, 1], [1, 4]]
+    assert adaptive_shares([0, 0.1, 0.6]) == pytest.approx([0.1, 0.2, 0.7])
+    assert adaptive_shares([None, 0.3, 0.1]) == pytest.approx([0.4, 0.4, 0.2])
+    assert adaptive_shares([0, 0, 0]) == pytest.approx([1 / 3] * 3)

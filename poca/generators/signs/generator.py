@@ -41,6 +41,10 @@ class SignGenerator:
         for folder in [self.folder, self.folder / FIRST_STAGE][: 1 + (self.variety < 1)]:
             require((folder / "config.json").is_file(), f"path: {folder} has no config.json")
 
+    @property
+    def height(self) -> int:
+        return self.size // 2
+
     def prepare(self, prompt: Prompt) -> Prompt:
         lines = lay_out(prompt.text, self.size)
         return replace(prompt, polygons=tuple(line.polygon() for line in lines))
@@ -63,7 +67,7 @@ class SignGenerator:
         return ["patch_in", "conv_in", "modulation", "conv_out", "down", "up", "patch_out"]
 
     def latent_shape(self) -> tuple[int, ...]:
-        return 3, self.size // 2, self.size
+        return 3, self.height, self.size
 
     def schedule(self, steps: int) -> Tensor:
         from poca.generators.signs.network import shifted

@@ -1,0 +1,17 @@
+# IDSpect's ablations. For the paper's own: base=qwen-idspect, and your prompts=FILE as settings.
+out: runs/ablations/idspect
+base: idspect
+settings:
+  # The matchings differ only where there are several regions.
+  - prompts=builtin:character-pairs
+  - eval_prompts=builtin:held-out-character-pairs
+  - rollout.noisy_steps=1
+  - steps=60
+  - eval_every=20
+arms:
+  ocr-only: [rewards.ocr.semantic_weight=1]
+  consistency: [rewards.ocr.matching=consistency]
+  concatenation: [rewards.ocr.matching=concatenation]
+  character-wise: [rewards.ocr.matching=character]
+  crop-wise: [rewards.ocr.matching=crop]
+  graded: [rewards.ocr.matching=graded]

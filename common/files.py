@@ -19,7 +19,10 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial.{path.name}")
     try:
+        partial.touch()
+        usual = partial.stat().st_mode
         yield partial
+        partial.chmod(usual)  # safetensors makes its files private, whatever the umask
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
@@ -77,7 +80,9 @@ def as_text_cell(text: str) -> str:
 
 
 def write_json(path: Path, content: dict) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **content}, ensure_ascii=False, indent=2) + "\n")
+    """NaN and infinity, which JSON lacks, become null."""
+    plain = json.loads(json.dumps({"format": FORMAT, **content}), parse_constant=lambda _: None)
+    write_text(path, json.dumps(plain, ensure_ascii=False, indent=2) + "\n")
 
 
 def check_format(found: object, path: Path) -> None:

@@ -5,8 +5,6 @@ import unicodedata
 from collections.abc import Collection
 from functools import cache
 
-from rapidfuzz.distance import Levenshtein
-
 # An apostrophe is no quote: single quotes open only after, and close only before, a non-letter.
 _QUOTED = re.compile(
     r"""
@@ -25,6 +23,8 @@ def normalize(text: str) -> str:
 
 def ned(reading: str, target: str) -> float:
     """1 − Levenshtein / the longer length, after normalising. Higher is better."""
+    from rapidfuzz.distance import Levenshtein  # `idspect decompose` need not wait for it
+
     return Levenshtein.normalized_similarity(normalize(reading), normalize(target))
 
 

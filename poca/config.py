@@ -35,7 +35,7 @@ class RolloutConfig:
     # Each training step draws `noisy_steps` of the steps in the window. Only they add noise, and
     # only they train. A null window is every step but the last; a null count is the whole window.
     noisy_window: list[int] | None = field(default_factory=lambda: [0, 1, 2])
-    noisy_steps: int | None = None
+    noisy_steps: int | None = 1
     adjacent: bool = False  # draw steps that follow each other in the window
     shared_noise: bool = True  # a group starts from one latent
 
@@ -89,8 +89,8 @@ class EvaluationConfig:
 @dataclass
 class PolicyConfig(RunConfig):
     out: str = "runs/poca"
-    steps: int = 120
-    eval_every: int = 60
+    steps: int = 60
+    eval_every: int = 30
     prompts: str = "builtin:signs"
     eval_prompts: str | None = None  # null holds out a share of `prompts`
     max_prompts: int | None = None  # train on a random subset; a smaller one is part of a larger
@@ -107,18 +107,18 @@ class PolicyConfig(RunConfig):
     advantage: Component = field(default_factory=lambda: {TARGET: "poca.pareto.GroupAdvantage"})
     objective: Component = field(default_factory=lambda: {TARGET: "poca.objectives.Clipped"})
 
-    lr: float = 1.5e-4
+    lr: float = 4e-4
     weight_decay: float = 1e-4
     max_grad_norm: float = 1.0
     kl_weight: float = 4e-4
     updates_per_step: int = 1  # each takes its share of the step's groups
-    ema_decay: float | None = 0.93  # the average is what is evaluated and saved
+    ema_decay: float | None = 0.85  # the average is what is evaluated and saved
     ema_every: int = 1  # steps
     gradient_checkpointing: bool = False
 
     lora: LoraConfig = field(default_factory=LoraConfig)
     rollout: RolloutConfig = field(default_factory=RolloutConfig)
-    curriculum: CurriculumConfig | None = field(default_factory=CurriculumConfig)
+    curriculum: CurriculumConfig | None = field(default_factory=lambda: CurriculumConfig(samples=1))
     difficulty_reward: str | None = None  # null is the first reward, and "all" ranks by each
     evaluation: EvaluationConfig = field(default_factory=EvaluationConfig)
 

@@ -25,6 +25,7 @@ rollout:
   steps: 50
   guidance: 1
   noisy_window: null
+  noisy_steps: null
 lora:
   rank: 128
   alpha: 256

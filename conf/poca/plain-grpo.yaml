@@ -1,5 +1,11 @@
 # The baseline: weighted-sum GRPO on the embedded generator. Every step is noisy and trains.
 out: runs/plain-grpo
+steps: 120
+eval_every: 120
+lr: 0.0003
+ema_decay: 0.93
+trainer:
+  precision: auto
 rollout:
   noisy_window: null
   noisy_steps: null

@@ -13,6 +13,7 @@ advantage:
   method: pareto
 curriculum:
   pool: 3
+  samples: 2
 evaluation:
   measures:
     aesthetic:

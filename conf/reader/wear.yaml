@@ -3,7 +3,9 @@ extends: damage
 out: runs/reader-wear
 start_from: runs/reader-damage
 seed: 2
-steps: 2200
-lr: 0.0008
+steps: 900
+batch_size: 128
+workers: 0
+lr: 0.0002
 synth:
-  wear_share: 0.4
+  wear_share: 0.5

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-FAULTY_SHARE = 0.05  # the prior for which probabilities are calibrated
+FAULTY_SHARE = 0.025  # the prior for which probabilities are calibrated
 
 
 class Critic(nn.Module):

@@ -1,11 +1,13 @@
+import json
 from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from common.checkpoints import read_checkpoint
 from common.errors import InputError
-from common.files import locked_folder, replacing
+from common.files import locked_folder, replacing, write_json
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
@@ -45,3 +47,12 @@ def test_bad_checkpoints_are_refused(content, cut, message):
     with pytest.raises(InputError, match=message):
         read_checkpoint(path)
     assert not Path("touched").exists()
+
+
+def test_files_are_plain_json_and_as_readable_as_any_other():
+    write_json(Path("summary.json"), {"after": [float("nan"), -float("inf"), 0.5]})
+    assert json.loads(Path("summary.json").read_text())["after"] == [None, None, 0.5]
+    with replacing(Path("weights")) as partial:
+        save_file({"a": torch.zeros(1)}, partial)
+    Path("plain").touch()
+    assert Path("weights").stat().st_mode == Path("plain").stat().st_mode

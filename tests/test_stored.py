@@ -1,0 +1,46 @@
+"""What release 0.1.0 stored must open whole. The files in stored/ were written by it."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import adapter, draw_text, run, untimed_metrics
+from PIL import Image
+
+from idspect import Inspector
+
+
+@pytest.fixture(autouse=True)
+def _stored(_work_in_a_scratch_folder):
+    shutil.copytree(Path(__file__).parent / "stored" / "0.1.0", ".", dirs_exist_ok=True)
+
+
+def test_a_run_draws_the_same_picture_and_resumes():
+    run("poca", "sample", "run", 'a red sign: "Gate"')
+    now, then = (np.array(Image.open(name), int) for name in ("picture.png", "expected.png"))
+    assert np.abs(now - then).max() <= 1
+    rows, weights = untimed_metrics("run"), adapter("run")
+    run("poca", "train", "run/config.yaml", "steps=4")
+    assert untimed_metrics("run")[:-1] == rows
+    assert all(0 < (new - weights[name]).abs().max() < 0.01 for name, new in adapter("run").items())
+    changed = run("poca", "train", "run/config.yaml", "curriculum.adaptive=true", status=2)
+    assert "curriculum.adaptive was False" in changed.stderr
+
+
+def test_a_reader_without_a_critic_scores():
+    report = Inspector(reader="reader").inspect(draw_text({(40, 60): "欢迎光临"}), "欢迎光临")
+    assert report.semantic == 1 and 0.5 <= report.reward < 0.8  # it had two steps of training
+
+
+def test_a_data_set_goes_on_with_the_same_lines():
+    Path("fonts").mkdir()
+    shard = Path("lines/idsynth-000001.tar")
+    label = shard.read_bytes().partition(b'{"text"')[2].rstrip(b"\0")
+    shard.unlink()
+    run(
+        "idspect",
+        "synth",
+        *"out=lines lines=2 lines_per_shard=1 workers=1 synth.fonts=fonts".split(),
+    )
+    assert label and label in shard.read_bytes()

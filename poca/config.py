@@ -89,7 +89,7 @@ class EvaluationConfig:
 @dataclass
 class PolicyConfig(RunConfig):
     out: str = "runs/poca"
-    steps: int = 60
+    steps: int = 90
     eval_every: int = 30
     prompts: str = "builtin:signs"
     eval_prompts: str | None = None  # null holds out a share of `prompts`
@@ -107,12 +107,12 @@ class PolicyConfig(RunConfig):
     advantage: Component = field(default_factory=lambda: {TARGET: "poca.pareto.GroupAdvantage"})
     objective: Component = field(default_factory=lambda: {TARGET: "poca.objectives.Clipped"})
 
-    lr: float = 4e-4
+    lr: float = 3e-4
     weight_decay: float = 1e-4
     max_grad_norm: float = 1.0
-    kl_weight: float = 4e-4
+    kl_weight: float = 8e-4
     updates_per_step: int = 1  # each takes its share of the step's groups
-    ema_decay: float | None = 0.85  # the average is what is evaluated and saved
+    ema_decay: float | None = 0.88  # the average is what is evaluated and saved
     ema_every: int = 1  # steps
     gradient_checkpointing: bool = False
 

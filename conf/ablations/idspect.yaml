@@ -6,8 +6,7 @@ settings:
   - prompts=builtin:character-pairs
   - eval_prompts=builtin:held-out-character-pairs
   - rollout.noisy_steps=1
-  - lr=0.0004
-  - ema_decay=0.85
+  - ema_decay=0.88
   - steps=60
   - eval_every=20
 arms:

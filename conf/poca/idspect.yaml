@@ -5,7 +5,6 @@ prompts: builtin:characters
 eval_prompts: builtin:held-out-characters
 steps: 120
 eval_every: 120
-lr: 0.0003
 ema_decay: 0.93
 kl_weight: 0.0001
 rollout:

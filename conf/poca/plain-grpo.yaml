@@ -2,7 +2,7 @@
 out: runs/plain-grpo
 steps: 120
 eval_every: 120
-lr: 0.0003
+kl_weight: 0.0004
 ema_decay: 0.93
 trainer:
   precision: auto

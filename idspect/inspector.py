@@ -17,53 +17,21 @@ from common.images import ImageLike, crop_transform, to_array
 from common.ocr import TextBox, shared_ocr
 from common.prompts import Prompt
 from common.ranks import batched
-from common.reading_order import in_target_order, join_lines
-from common.text import is_ideograph
 from idspect.lexicon import Lexicon, ideographs, load_lexicon
+from idspect.page import Page
 from idspect.reader.model import Reader, Reading, find_weights
-from idspect.results import Glyph, Report
+from idspect.results import FLAGGED_BELOW, Glyph, Report
 from idspect.scoring import (
     Matching,
     Text,
     checked_target,
     graded_reward,
     ids_reward,
-    semantic_reward,
-    target_places,
 )
 from idspect.trees import differing_components
 
 PICTURES_PER_BATCH = 16
 Structure = Literal["graded", Matching]
-
-
-class _Page:
-    """What was read in one picture, and how it lines up with the target."""
-
-    def __init__(
-        self, boxes: list[TextBox], readings: list[list[Reading]], target: str, lexicon: Lexicon
-    ) -> None:
-        self.boxes, self.readings, self.target, self.lexicon = boxes, readings, target, lexicon
-        self.characters = ideographs(target)
-        self.lines = join_lines([box.quad for box in boxes])
-        self.glyphs = [
-            (boxes[i], glyph) for line in self.lines for i in line for glyph in readings[i]
-        ]
-        self.credits = [0.0] * len(self.glyphs)
-
-    def text(self, line: list[int]) -> str:
-        return "".join(self.boxes[index].text for index in line)
-
-    def tokens(self, line: list[int]) -> list[list[str]]:
-        return [glyph.tokens for index in line for glyph in self.readings[index]]
-
-    @cached_property
-    def places(self) -> list[int | None]:
-        return target_places(list(map(self.tokens, self.lines)), self.characters, self.lexicon)
-
-    @property
-    def expected(self) -> list[str | None]:
-        return [None if place is None else self.characters[place] for place in self.places]
 
 
 @dataclass
@@ -120,25 +88,12 @@ class Inspector:
     def transcribe(self, image: ImageLike, mark_faults: bool = True) -> str:
         """All the text, with TextPecker's `<#>` in place of each malformed ideograph."""
         (page,) = self._look([image], [""], only_score=not mark_faults)
-        order = [index for line in page.lines for index in line]
-        return " ".join(self._marked(page.boxes[i], page.readings[i]) for i in order)
-
-    def _marked(self, box: TextBox, readings: list[Reading]) -> str:
-        letters = list(box.text)
-        spots = [spot for spot, letter in enumerate(letters) if is_ideograph(letter)]
-        characters = ideographs("".join(letters[spot] for spot in spots))
-        places = target_places([[glyph.tokens for glyph in readings]], characters, self._lexicon)
-        for reading, place in zip(readings, places, strict=True):
-            if self._glyph(box, reading, None).is_malformed:
-                if place is None:  # OCR skipped it
-                    letters.append("<#>")
-                else:
-                    letters[spots[place]] = "<#>"
-        return "".join(letters)
+        marks = ["<#>" if self._glyph(*g, None).is_malformed else None for g in page.glyphs]
+        return " ".join(text for line in page.edited(marks) for text in line)
 
     def _look(
         self, images: Sequence[ImageLike] | torch.Tensor, targets: list[str], only_score: bool
-    ) -> Iterator[_Page]:
+    ) -> Iterator[Page]:
         for batch in batched(list(zip(images, targets, strict=True)), PICTURES_PER_BATCH):
             found = shared_ocr().read([to_array(image) for image, _ in batch])
             uses_reader = [
@@ -149,14 +104,14 @@ class Inspector:
             crops = [box.crop for boxes, used, _ in rows if used for box in boxes]
             read = iter(self._reader.read(crops) if crops else [])
             pages = [
-                _Page(boxes, [next(read) if used else [] for _ in boxes], target, self._lexicon)
+                Page(boxes, [next(read) if used else [] for _ in boxes], target, self._lexicon)
                 for boxes, used, (_, target) in rows
             ]
             if crops and self._matching == "graded":
                 self._grade(pages)
             yield from pages
 
-    def _grade(self, pages: list[_Page]) -> None:
+    def _grade(self, pages: list[Page]) -> None:
         """A glyph's credit: the probability of its character's tokens, and of sound strokes."""
         matched = [
             (page, number, page.glyphs[number][1], self._lexicon.tokens(character))
@@ -168,16 +123,30 @@ class Inspector:
         for (page, number, glyph, _), likelihood in zip(matched, likelihoods, strict=True):
             page.credits[number] = likelihood * self._reader.soundness(glyph)
 
-    def _judge(self, page: _Page) -> tuple[float, float, float | None]:
+    def _judge(self, page: Page) -> tuple[float, float, float | None]:
         """Reward, semantic and structure."""
-        placed, stray = in_target_order(list(map(page.text, page.lines)), page.target)
-        semantic = semantic_reward(placed + stray, page.target)
+        semantic = page.semantic(list(map(page.text, page.lines)))
+        if semantic < 1 and page.glyphs and self._matching == "graded":
+            # OCR swaps a rare character for a common one, which is no fault of the picture.
+            lines = page.edited(self._confirmed(page))
+            semantic = max(semantic, page.semantic(list(map("".join, lines))))
         if not page.characters:
             return semantic, semantic, None
         structure, weight = self._structure(page), self.semantic_weight
         return weight * semantic + (1 - weight) * structure, semantic, structure
 
-    def _structure(self, page: _Page) -> float:
+    def _confirmed(self, page: Page) -> list[str | None]:
+        """For each glyph, its expected character if the reader finds exactly that, and sound."""
+        return [
+            character
+            if character
+            and glyph.tokens == [*self._lexicon.tokens(character)]
+            and self._reader.soundness(glyph) >= FLAGGED_BELOW
+            else None
+            for (_, glyph), character in zip(page.glyphs, page.expected, strict=True)
+        ]
+
+    def _structure(self, page: Page) -> float:
         if not page.glyphs:
             return 0.0
         matching, lines = self._matching, page.lines
@@ -188,7 +157,7 @@ class Inspector:
         crops = [[token for glyph in page.tokens(line) for token in glyph] for line in lines]
         return ids_reward(crops, page.target, matching, list(map(page.text, lines)), self._lexicon)
 
-    def _report(self, page: _Page) -> Report:
+    def _report(self, page: Page) -> Report:
         placed = zip(page.glyphs, page.expected, strict=True)
         glyphs = [self._glyph(box, reading, expected) for (box, reading), expected in placed]
         reward, semantic, structure = self._judge(page) if page.target else (None, None, None)

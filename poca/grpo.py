@@ -254,7 +254,8 @@ class GRPO(StepModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         adapter = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        return torch.optim.AdamW(adapter, self.config.lr, weight_decay=self.config.weight_decay)
+        lr, decay = self.config.lr, self.config.weight_decay
+        return torch.optim.AdamW(adapter, lr, weight_decay=decay, fused=True)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         adapter = self.policy.adapter

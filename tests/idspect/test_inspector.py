@@ -66,10 +66,17 @@ def test_a_damaged_glyph_costs_structure(inspector):
 
 def test_the_reader_reads_pixels_and_not_the_ocr(inspector, monkeypatch):
     monkeypatch.setattr(Ocr, "recognize", lambda self, crops: [("再见", 0.01)] * len(crops))
-    report = inspector.inspect(WELCOME, "欢迎光临")
+    report = Inspector(matching="crop").inspect(WELCOME, "欢迎光临")
     assert report.semantic == 0 and report.structure > 0.98
     crops = [WELCOME.crop((34, 66, 206, 116)), draw_text({(4, 0): "Open 24h"}, (190, 60))]
     assert inspector.read(crops) == [decompose("欢迎光临"), []]
+
+
+@pytest.mark.parametrize("misread", ["欢迎先临", "欢迎临"])
+def test_the_ocrs_own_mistakes_cost_the_graded_reward_nothing(inspector, monkeypatch, misread):
+    monkeypatch.setattr(Ocr, "recognize", lambda self, crops: [(misread, 0.9)] * len(crops))
+    assert inspector.inspect(WELCOME, "欢迎光临").semantic == 1
+    assert inspector.inspect(draw_text({(40, 60): misread}), "欢迎光临").semantic == 0.75
 
 
 def test_scrambled_duplicated_and_missing_text_cost(inspector):
@@ -169,3 +176,12 @@ def test_the_idspect_preset_post_trains_the_generator():
     run("poca", "train", "idspect", *settings.split())
     summary = json.loads(Path("run/summary.json").read_text())
     assert 0.5 < summary["before"]["glyph_correlation"] != summary["after"]["glyph_correlation"]
+
+
+@pytest.mark.parametrize(("em", "looks"), [(44, 1), (8, 2)])
+def test_the_detector_looks_again_for_small_text(inspector, monkeypatch, em, looks):
+    picture, scales, find = draw_text({(30, 100): "欢迎光临"}, (512, 512), 44), [], Ocr._find
+    picture.paste(draw_text({(30, 0): "今日特价"}, (512, 80), em), (0, 300))
+    monkeypatch.setattr(Ocr, "_find", lambda *given: scales.append(given[2]) or find(*given))
+    assert len(inspector.inspect(picture).lines) == 2
+    assert scales == [0.5, 1][:looks]

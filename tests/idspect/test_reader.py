@@ -1,7 +1,9 @@
 import json
 import signal
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import assert_identical, draw_text, run
@@ -127,3 +129,11 @@ def test_eval_takes_a_manifest_of_crops():
         json.loads(run("idspect", "eval", "lines.csv", "--json").stdout)["lines.csv"]["exact"]
         == 0.75
     )
+
+
+def test_likelihoods_from_decoding_equal_those_of_a_second_pass():
+    reader, line = Reader.load(), draw_text({(4, 0): "欢迎光临"}, (170, 60)).resize((40, 14))
+    (readings,) = reader.read([np.array(line)])
+    reused = reader.likelihoods([(reading, reading.tokens) for reading in readings])
+    again = reader.likelihoods([(replace(r, tokens=[]), r.tokens) for r in readings])
+    assert reused == pytest.approx(again, abs=1e-5) and min(reused) < 0.9999

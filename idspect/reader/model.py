@@ -34,7 +34,7 @@ PADDING = -100  # cross_entropy ignores it
 THICKEST_LINE = 56  # pixels; windows are cut without a low-pass filter, so lines shrink first
 LINES_PER_BATCH, WINDOWS_PER_BATCH = 64, 256
 WINDOWS_IN_CACHE = 32  # the activations of more would not fit a CPU's
-NAME_FAULTS_BELOW = -1.5  # the critic's verdict; above it the decoder may not say FAULT
+NAME_FAULTS_BELOW = -2.9  # the critic's verdict, about where the shipped reader flags a glyph
 
 
 @dataclass

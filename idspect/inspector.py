@@ -125,7 +125,7 @@ class Inspector:
 
     def _judge(self, page: Page) -> tuple[float, float, float | None]:
         """Reward, semantic and structure."""
-        semantic = page.semantic(list(map(page.text, page.lines)))
+        semantic = page.semantic(page.texts)
         if semantic < 1 and page.glyphs and self._matching == "graded":
             # OCR swaps a rare character for a common one, which is no fault of the picture.
             lines = page.edited(self._confirmed(page))
@@ -162,8 +162,7 @@ class Inspector:
         glyphs = [self._glyph(box, reading, expected) for (box, reading), expected in placed]
         reward, semantic, structure = self._judge(page) if page.target else (None, None, None)
         quality = fmean(glyph.quality for glyph in glyphs) if glyphs else None
-        lines = list(map(page.text, page.lines))
-        return Report(reward, semantic, structure, quality, lines, glyphs)
+        return Report(reward, semantic, structure, quality, page.texts, glyphs)
 
     def _glyph(self, box: TextBox, reading: Reading, expected: str | None) -> Glyph:
         corners = reading.box[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(1, 4, 2).astype(np.float32)

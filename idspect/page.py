@@ -22,6 +22,7 @@ class Page:
         self.glyphs = [
             (boxes[i], glyph) for line in self.lines for i in line for glyph in readings[i]
         ]
+        self.texts = list(map(self.text, self.lines))  # as OCR read them
         self.credits = [0.0] * len(self.glyphs)
 
     def text(self, line: list[int]) -> str:

@@ -133,7 +133,9 @@ class Policy(nn.Module):
         # At the branch, one pass forwards and backwards serves the whole group.
         firsts, spread = _distinct([trajectory.origin(index) for trajectory in trajectories])
         conditions = self._encode([trajectories[row].prompt for row in firsts])
-        return step, self._predict(step.latents[firsts], index, conditions, self.rollout)[spread]
+        velocity = self._predict(step.latents[firsts], index, conditions, self.rollout)
+        # Not `velocity[spread]`, whose backward pass adds rows in the order that threads finish.
+        return step, velocity.index_select(0, torch.tensor(spread, device=velocity.device))
 
     def _encode(self, prompts: Sequence[Prompt]) -> Conditions:
         conditions = self.generator.encode(prompts)

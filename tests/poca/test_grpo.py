@@ -160,3 +160,15 @@ def test_scoring_in_the_background_gives_the_same_rewards():
         results.append(scores.collect(group_size=6))
     assert_identical(*results)
     assert torch.equal(results[1][..., 0].flatten(), brightness(images.flatten(0, 1), None))
+
+
+def test_a_branchs_gradient_does_not_depend_on_the_timing_of_threads(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    module = make_module("group_size=16", "rollout.noisy_steps=1")
+    trajectories, _ = module.roll_out(module.data.prompts[:1], step=0)
+    terms, gradients = (torch.randn(1, 16), torch.ones(1, 16)), set()
+    for _ in range(10):
+        module.backpropagate(trajectories, *terms)
+        gradients.add(pop_gradient(module).numpy().tobytes())
+    assert len(gradients) == 1

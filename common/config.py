@@ -68,6 +68,9 @@ class RunConfig:
         require_positive(self, "steps", "checkpoint_every", "eval_every", "log_every")
         require_between(self, 0, 2**32 - 1, "seed")
 
+    def evaluates_at(self, steps_done: int) -> bool:
+        return steps_done % self.eval_every == 0 or steps_done == self.steps
+
 
 def load_config(schema: type[ConfigT], arguments: Sequence[str], presets: str) -> ConfigT:
     """Read `[PRESET|FILE] [key=value …]`, with presets from the folder `conf/<presets>`."""

@@ -84,7 +84,7 @@ class Monitor(Callback):
         config, data, log = self.config, self.module.data, self.module.run_log
         data.steps_done += 1
         done = data.steps_done
-        evaluation_is_due = done % config.eval_every == 0 or done == config.steps
+        evaluation_is_due = config.evaluates_at(done)
         if evaluation_is_due:
             self.after = self._evaluate()
         self.seconds = time.perf_counter() - self._started

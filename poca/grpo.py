@@ -29,6 +29,7 @@ from poca.adapter import BEST_ADAPTER, LATEST_ADAPTER
 from poca.config import PolicyConfig
 from poca.data import PromptData
 from poca.evaluation import evaluate, fixed_requests
+from poca.fronts import save_groups
 from poca.metrics import Means, group_metrics
 from poca.objectives import mean_square, sample_weights
 from poca.parts import Drawing, Judges
@@ -85,6 +86,8 @@ class GRPO(StepModule):
         if self.config.ema_decay and step % self.config.ema_every == 0:
             self.policy.adapter.update_average(self.config.ema_decay)
         self.record(rewards, bins)
+        if self.config.evaluates_at(step + 1) and self.global_rank == 0:
+            save_groups(Path(self.config.out), step + 1, list(self.judges.rewards), rewards)
 
     def roll_out(self, prompts: Sequence[Prompt], step: int) -> tuple[list[Trajectory], Scores]:
         """This rank's share of the step's samples, group after group, and their scores to come."""

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import combinations
 
 import moocore
 import torch
@@ -53,8 +54,11 @@ def group_metrics(rewards: Tensor, names: Sequence[str]) -> dict[str, Tensor]:
     against_its_front = (best & ~worst & (advantage < 0)) | (worst & ~best & (advantage > 0))
     origin = [0.0] * len(names)
     volumes = [moocore.hypervolume(group, ref=origin, maximise=True) for group in rewards.numpy()]
+    correlations = scores.mT @ scores / scores.shape[1]  # [groups, K, K]
+    pairs = combinations(enumerate(names), 2)
     return {
         **{f"reward/{name}": rewards[..., column] for column, name in enumerate(names)},
+        **{f"correlation/{a}_{b}": correlations[:, i, j] for (i, a), (j, b) in pairs},
         "pareto/best_size": best.sum(1),
         "pareto/worst_size": worst.sum(1),
         "pareto/in_both": best & worst,

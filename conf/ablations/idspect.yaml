@@ -8,7 +8,8 @@ settings:
   - rollout.noisy_steps=1
   - ema_decay=0.88
   - steps=60
-  - eval_every=20
+  - eval_every=30
+  - log_every=5
 arms:
   ocr-only: [rewards.ocr.semantic_weight=1]
   consistency: [rewards.ocr.matching=consistency]

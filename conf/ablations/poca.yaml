@@ -2,7 +2,7 @@
 # and max_prompts of 1000, 5000 and 10000.
 out: runs/ablations/poca
 base: poca
-settings: [log_every=5]
+settings: [steps=60, log_every=5]
 arms:
   weighted-sum: [advantage.method=sum, curriculum=null]
   one-way-pareto: [advantage.method=pareto_best, curriculum=null]

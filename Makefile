@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 
 .PHONY: setup train-poca train-idspect train-ids-reader pretrain-generator fonts garbling lexicon
-.PHONY: test lint ablations bench gpu-check
+.PHONY: test lint ablations notebooks bench gpu-check
 
 setup: $(READY)
 
@@ -41,9 +41,14 @@ lexicon: $(READY)
 test: $(READY)
 	$(BIN)/pytest $(ARGS)
 
-ablations: $(READY)
+ablations: fonts
 	$(BIN)/poca ablate poca $(ARGS)
+	$(BIN)/idspect ablate frequencies $(ARGS)
 	$(BIN)/poca ablate idspect $(ARGS)
+
+notebooks: $(READY)
+	mkdir -p build/notebooks
+	$(BIN)/jupyter-execute --output='../build/notebooks/{notebook_name}' notebooks/*.ipynb
 
 bench: $(READY)
 	$(BIN)/python tests/bench/run.py $(ARGS)

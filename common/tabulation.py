@@ -1,12 +1,15 @@
 """Held-out results of several arms, with their spread over seeds."""
 
+import csv
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from rich.console import Console
 from rich.table import Table
 
 from common.curves import SECONDS, Curve, by_arm, metrics_in
+from common.files import read_text
 
 
 def results(curves: Sequence[Curve], at_seconds: float | None = None) -> list[list[str]]:
@@ -34,9 +37,24 @@ def _spread(values: Sequence[float], digits: int) -> str:
     return f"{np.mean(values):.{digits}f}{deviation}" if values else ""
 
 
+def shortest_time(curves: Sequence[Curve]) -> float:
+    return min(curve.rows[-1][SECONDS] for curve in curves)
+
+
+def beside(table: list[list[str]], published: Path) -> list[list[str]]:
+    """With the columns of a CSV file added, whose first column names the arms."""
+    (_, *heading), *rows = csv.reader(read_text(published).splitlines())
+    figures = {"": heading} | {arm: cells for arm, *cells in rows}
+    return [row + figures.get(row[0], [""] * len(heading)) for row in table]
+
+
+def markdown(table: list[list[str]]) -> str:
+    heading, *rows = table
+    return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
+
+
 def print_results(curves: Sequence[Curve]) -> None:
-    shortest = min(curve.rows[-1][SECONDS] for curve in curves)
-    for title, seconds in [("at the end", None), ("after equal time", shortest)]:
+    for title, seconds in [("at the end", None), ("after equal time", shortest_time(curves))]:
         heading, *rows = results(curves, seconds)
         table = Table(*heading, title=f"Held out, {title}")
         for row in rows:

@@ -118,12 +118,25 @@ def train(settings: Settings = None) -> None:
     train(settings or [])
 
 
+@app.command()
+@reports_errors
+def ablate(settings: Settings = None) -> None:
+    """Train a reader for each arm of a study (frequencies or a file). The same command resumes."""
+    from common.studies import run_study
+    from idspect.reader.training import configure, train
+
+    run_study(settings or [], "ablations/reader", configure, train)
+
+
 @app.command("eval")
 @reports_errors
 def evaluate(
     manifest: Annotated[Path | None, Argument(help="Line crops, as `image` and `text`.")] = None,
     lines: Annotated[int, Option(min=1, help="In each synthetic set.")] = 600,
     damage: Annotated[bool, Option("--damage", help="Test intact against damaged lines.")] = False,
+    growing: Annotated[
+        bool, Option("--growing-damage", help="Each reward, as a glyph loses more strokes.")
+    ] = False,
     as_json: JsonOption = False,
     reader: ReaderOption = None,
     lexicon: LexiconOption = None,
@@ -132,12 +145,14 @@ def evaluate(
     from idspect.display import print_measures
     from idspect.inspector import Inspector
     from idspect.lexicon import load_lexicon
-    from idspect.pair_test import pair_test
+    from idspect.pair_test import growing_damage, pair_test
     from idspect.reader.evaluation import evaluate
 
-    require(not (damage and manifest), "--damage draws its own lines; drop the manifest")
-    if damage:
-        measures = pair_test(Inspector(reader, lexicon), lines)
+    require(
+        damage + growing + bool(manifest) < 2, "choose a manifest, --damage or --growing-damage"
+    )
+    if damage or growing:
+        measures = (pair_test if damage else growing_damage)(Inspector(reader, lexicon), lines)
     else:
         measures = evaluate(reader, load_lexicon(lexicon), manifest, lines)
     if as_json:

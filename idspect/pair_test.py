@@ -10,6 +10,8 @@ from rich.progress import track
 from scipy.stats import mannwhitneyu
 
 from common.console import console, warn
+from common.fonts import Face
+from common.text import gb2312
 from idspect.inspector import Inspector
 from idspect.lexicon import load_lexicon
 from idspect.results import Glyph, Report
@@ -17,13 +19,41 @@ from idspect.synth.damage import KINDS, STROKE_DAMAGE
 from idspect.synth.lines import IDSynth, SynthConfig
 from idspect.synth.pairs import Pair, draw_pair
 
+MOST_STROKES_LOST = 4
 
-def pair_test(inspector: Inspector, count: int) -> dict[str, dict[str, float]]:
-    """For each kind of damage, on characters and fonts that are held out of training."""
+
+def _unseen(inspector: Inspector) -> tuple[IDSynth, list[Face]]:
     synth = IDSynth(SynthConfig(damage_share=1), load_lexicon(inspector.lexicon), seed=0)
     if not synth.held_out_faces:
         warn("no held-out font is installed, so these fonts are not unseen; run `make fonts`")
-    faces = synth.held_out_faces or synth.faces
+    return synth, synth.held_out_faces or synth.faces
+
+
+def growing_damage(inspector: Inspector, count: int) -> dict[str, dict[str, float]]:
+    """By strokes lost, each reward's mean. The characters are common, as OCR knows those best."""
+    synth, faces = _unseen(inspector)
+    judges = {
+        "ocr": replace(inspector, semantic_weight=1),
+        "f1": replace(inspector, matching="crop", semantic_weight=0),
+        "graded": replace(inspector, matching="graded", semantic_weight=0),
+    }
+    results = {}
+    for lost in track(range(MOST_STROKES_LOST + 1), "", console=console):
+        pairs = [
+            draw_pair("missing", gb2312(1), faces, synth.strokes, number, max(lost, 1))
+            for number in range(count)
+        ]
+        pictures = [pair.damaged if lost else pair.intact for pair in pairs]
+        texts = [pair.text for pair in pairs]
+        results[str(lost)] = {
+            name: fmean(judge.score(pictures, texts)) for name, judge in judges.items()
+        }
+    return results
+
+
+def pair_test(inspector: Inspector, count: int) -> dict[str, dict[str, float]]:
+    """For each kind of damage, on characters and fonts that are held out of training."""
+    synth, faces = _unseen(inspector)
     results = {}
     for kind in track(KINDS if synth.strokes.characters else STROKE_DAMAGE, "", console=console):
         pairs = [draw_pair(kind, synth.held_out, faces, synth.strokes, n) for n in range(count)]

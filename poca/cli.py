@@ -86,9 +86,10 @@ def evaluate(
 @reports_errors
 def ablate(settings: Settings = None) -> None:
     """Train each arm of a study (poca, idspect or a file). The same command resumes."""
-    from poca.ablations import ablate
+    from common.studies import run_study
+    from poca.train import configure, train
 
-    ablate(settings or [])
+    run_study(settings or [], "ablations", configure, train)
 
 
 @app.command()

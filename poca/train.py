@@ -16,9 +16,13 @@ from poca.grpo import GRPO
 from poca.parts import Drawing, Judges
 
 
-def train(arguments: Sequence[str]) -> None:
+def configure(arguments: Sequence[str]) -> tuple[PolicyConfig, Drawing, Judges]:
     config = load_config(PolicyConfig, arguments, presets="poca")
-    drawing, judges = Drawing.from_config(config), Judges.from_config(config)
+    return config, Drawing.from_config(config), Judges.from_config(config)
+
+
+def train(arguments: Sequence[str]) -> None:
+    config, drawing, judges = configure(arguments)
     data = PromptData(config, drawing.generator.prepare)
     config.prompts_checksum = data.checksum
     if list(judges.rewards) == ["ocr"] and not config.kl_weight:

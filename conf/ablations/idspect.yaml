@@ -17,3 +17,10 @@ arms:
   character-wise: [rewards.ocr.matching=character]
   crop-wise: [rewards.ocr.matching=crop]
   graded: [rewards.ocr.matching=graded]
+  # The readers of `idspect ablate frequencies`, with the paper's F1.
+  natural-reader:
+    - rewards.ocr.matching=crop
+    - rewards.ocr.reader=runs/ablations/reader/natural/seed-{seed}
+  uniform-reader:
+    - rewards.ocr.matching=crop
+    - rewards.ocr.reader=runs/ablations/reader/uniform/seed-{seed}

@@ -122,8 +122,12 @@ class ReaderTraining(SupervisedModule):
         return scores
 
 
+def configure(arguments: Sequence[str]) -> ReaderTrainingConfig:
+    return load_config(ReaderTrainingConfig, arguments, presets="reader")
+
+
 def train(arguments: Sequence[str]) -> None:
-    config = load_config(ReaderTrainingConfig, arguments, presets="reader")
+    config = configure(arguments)
     synth = IDSynth(config.synth, load_lexicon(config.lexicon), config.seed)
     examples = load_examples(Path(config.examples)) if config.examples else []
     with claim(config) as folder:

@@ -15,7 +15,7 @@ from common.seeds import pick, rng_for, seed_for
 from common.text import gb2312, is_ideograph
 from idspect.lexicon import Lexicon, gb18030
 from idspect.reader.windows import lying, lying_boxes
-from idspect.synth import scene, typeset, wear
+from idspect.synth import frequencies, scene, typeset, wear
 from idspect.synth.faces import Fault, Glyph, draw_glyph, find_faces
 from idspect.synth.scribe import Scribe
 from idspect.synth.strokes import StrokeData
@@ -38,6 +38,7 @@ class SynthConfig:
     alphabet: Literal["common", "gb2312", "gb18030"] = "gb18030"
     # Draws from GB 2312 level 1, level 2 and the rest. Null is uniform over the alphabet.
     level_shares: list[float] | None = None
+    natural_frequencies: bool = False  # draw each character as often as running text has it
     max_characters: int = 12
     max_tokens: int | None = None  # a line ends before its IDS grows longer
     clean_share: float = 0.05  # lines left black on white and undistorted
@@ -52,6 +53,10 @@ class SynthConfig:
         require(
             shares is None or (len(shares) == 3 and min(shares) >= 0 and sum(shares) > 0),
             "synth.level_shares must be three shares",
+        )
+        require(
+            not (shares and self.natural_frequencies),
+            "choose synth.level_shares or synth.natural_frequencies, not both",
         )
 
 
@@ -89,10 +94,9 @@ class IDSynth:
 
         self.mixture = Mixture.uniform(len(self.alphabet))
         if config.level_shares:
-            level = dict.fromkeys(gb2312(1), 0) | dict.fromkeys(gb2312(2), 1)
-            self.mixture = Mixture([[], [], []], config.level_shares)
-            for index, character in enumerate(self.alphabet):
-                self.mixture.bins[level.get(character, 2)].append(index)
+            self.mixture = frequencies.by_level(self.alphabet, config.level_shares)
+        elif config.natural_frequencies:
+            self.mixture = frequencies.natural(self.alphabet)
 
     def line(self, number: int) -> Line:
         return next(self.looks(number))

@@ -25,16 +25,21 @@ class Pair:
 
 
 def draw_pair(
-    kind: str, characters: str, faces: Sequence[Face], strokes: StrokeData, number: int
+    kind: str,
+    characters: str,
+    faces: Sequence[Face],
+    strokes: StrokeData,
+    number: int,
+    times: int = 1,
 ) -> Pair:
-    """Black on white."""
+    """Black on white. Stroke damage may be done several `times` to the one glyph."""
     rng = rng_for("pair", kind, number)
     face = faces[number % len(faces)]
     scribe, place = Scribe(face, strokes), number // len(faces) % CHARACTERS
     harmed = None
     while not harmed:
         text = [pick(rng, characters) for _ in range(CHARACTERS)]
-        harmed = scribe.harm(scribe.sketch(text[place]), [kind], list(characters), rng)
+        harmed = scribe.harm(scribe.sketch(text[place]), [kind] * times, list(characters), rng)
 
     def draw(glyphs: list[Glyph]) -> tuple[Image.Image, np.ndarray]:
         spelled = list(zip(text, glyphs, strict=True))

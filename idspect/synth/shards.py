@@ -71,7 +71,7 @@ def synthesize(arguments: Sequence[str]) -> None:
     description = {k: v for k, v in asdict(config).items() if k not in ("out", "workers")}
     description |= {"faces": [face.path.name for face in synth.faces]}
     # Settings that are off go unmentioned, as in data sets that predate them.
-    for name in ("damage_share", "wear_share"):
+    for name in ("damage_share", "wear_share", "natural_frequencies"):
         if not description["synth"][name]:
             del description["synth"][name]
     with claim_job(Path(config.out), DESCRIPTION, description) as folder:

@@ -8,9 +8,10 @@ from PIL import Image
 from common.checkpoints import read_checkpoint
 from common.config import load_config
 from common.curves import Curve, read_curves
+from common.files import write_text
 from common.run_log import read_metrics
+from common.studies import Study
 from common.tabulation import results
-from poca.ablations import Study
 from poca.compare import build_workspace
 from poca.config import PolicyConfig
 from poca.parts import Judges
@@ -70,6 +71,8 @@ def test_a_study_runs_resumes_and_is_compared():
     ],
 )
 def test_every_arm_is_valid_on_the_small_and_the_real_model(name, base):
+    for kind in ("natural", "uniform"):
+        write_text(Path(f"runs/ablations/reader/{kind}/seed-0/reader.safetensors"), "")
     study = load_config(Study, [name, f"base={base}"], "ablations")
     configs = [load_config(PolicyConfig, study.arguments(arm, 0), "poca") for arm in study.arms]
     for config in configs:

@@ -1,6 +1,6 @@
-"""`poca ablate`: each arm of a study with each seed, and their curves in one table."""
+"""Ablations: each arm of a study is trained with each seed, and their curves go into one table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,15 +9,14 @@ from common.console import console
 from common.curves import CURVES, read_curves, write_curves
 from common.errors import InputError, require
 from common.tabulation import print_results
-from poca.config import PolicyConfig
-from poca.parts import Drawing, Judges
-from poca.train import train
+
+Command = Callable[[Sequence[str]], object]  # takes `[PRESET|FILE] [key=value …]`
 
 
 @dataclass
 class Study:
     out: str = "runs/ablations/study"
-    base: str = "poca"  # a preset or file of `poca train`
+    base: str = "poca"  # a preset or file of the training command
     settings: list[str] = field(default_factory=list)  # as key=value, for every arm
     arms: dict[str, list[str] | None] = field(default_factory=dict)  # each one's own; null drops it
     seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
@@ -35,23 +34,24 @@ class Study:
         return Path(self.out) / arm / f"seed-{seed}"
 
     def arguments(self, arm: str, seed: int) -> list[str]:
-        own = self.arms[arm] or []
-        return [self.base, *self.settings, *own, f"seed={seed}", f"out={self.folder(arm, seed)}"]
+        given = (*self.settings, *(self.arms[arm] or []))
+        settings = [setting.replace("{seed}", str(seed)) for setting in given]
+        return [self.base, *settings, f"seed={seed}", f"out={self.folder(arm, seed)}"]
 
 
-def ablate(arguments: Sequence[str]) -> None:
-    study = load_config(Study, arguments, "ablations")
-    for arm in study.chosen:  # the last arm's misspelling should not wait for hours
+def run_study(arguments: Sequence[str], presets: str, check: Command, train: Command) -> None:
+    study = load_config(Study, arguments, presets)
+    # Seed by seed, so that an unfinished study is still even.
+    runs = [(arm, seed) for seed in study.seeds for arm in study.chosen]
+    for arm, seed in runs:  # the last arm's misspelling should not wait for hours
         try:
-            config = load_config(PolicyConfig, study.arguments(arm, study.seeds[0]), "poca")
-            Drawing.from_config(config), Judges.from_config(config)
+            check(study.arguments(arm, seed))
         except InputError as error:
             raise InputError(f"the arm {arm}: {error}") from None
     curves = []
-    for seed in study.seeds:  # seed by seed, so that an unfinished study is still even
-        for arm in study.chosen:
-            console.rule(f"{arm}, seed {seed}")
-            train(study.arguments(arm, seed))
-            curves += read_curves([study.folder(arm, seed)], label=arm)
+    for arm, seed in runs:
+        console.rule(f"{arm}, seed {seed}")
+        train(study.arguments(arm, seed))
+        curves += read_curves([study.folder(arm, seed)], label=arm)
         write_curves(Path(study.out) / CURVES, curves)
     print_results(curves)

@@ -1,27 +1,37 @@
 """Atomic checkpoints, at intervals and when the run is told to stop."""
 
-import pickle
 import signal
+from io import BytesIO
 from pathlib import Path
 from types import FrameType
 from typing import Any
+from zipfile import ZipFile
 
 import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from common.console import warn
 from common.data import StepData
-from common.errors import InputError
+from common.errors import InputError, StepFailed
 from common.files import FORMAT, check_format, replacing
 from common.ranks import gather
 
 
+class DamagedCheckpoint(InputError):
+    pass
+
+
 def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
+        with ZipFile(path) as archive:
+            is_whole = archive.testzip() is None  # torch does not look at the checksums
         # weights_only: a checkpoint from someone else must not run code.
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
-        raise InputError(f"{path} is damaged, or holds more than tensors and numbers") from None
+        checkpoint = is_whole and torch.load(path, map_location="cpu", weights_only=True)
+    except Exception:  # damage shows as nearly any kind of error
+        checkpoint = None
+    if not isinstance(checkpoint, dict):
+        raise DamagedCheckpoint(f"{path} is damaged, or holds more than tensors and numbers")
     check_format(checkpoint.get("format"), path)
     return checkpoint
 
@@ -29,14 +39,25 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own save copies from the system's temporary folder, which is not atomic."""
 
+    def __init__(self, previous: Path) -> None:
+        self.previous = previous
+
     def save_checkpoint(self, checkpoint: dict, path: Any, storage_options: Any = None) -> None:
         # The DataModule knows the step. Lightning's loop state would make it skip steps twice.
         kept = {key: value for key, value in checkpoint.items() if key != "loops"}
-        with replacing(Path(path)) as partial:
-            torch.save({**kept, "format": FORMAT}, partial)
+        content = BytesIO()  # torch would hide the cause of a failed write
+        torch.save({**kept, "format": FORMAT}, content)
+        with replacing(Path(path), keep_old_as=self.previous) as partial:
+            partial.write_bytes(content.getbuffer())
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
-        return read_checkpoint(Path(path))
+        try:
+            return read_checkpoint(Path(path))
+        except DamagedCheckpoint as error:
+            if Path(path) == self.previous or not self.previous.exists():
+                raise
+            warn(f"{error}; going on from {self.previous}")
+            return read_checkpoint(self.previous)
 
 
 class Checkpointer(Callback):
@@ -45,6 +66,7 @@ class Checkpointer(Callback):
     def __init__(self, data: StepData, path: Path, every: int) -> None:
         self.data, self.path, self.every = data, path, every
         self.stop_signal = 0
+        self._handlers: dict[signal.Signals, Any] = {}
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         # Lightning's own SIGTERM handler talks to other ranks, and can deadlock doing so.
@@ -64,6 +86,12 @@ class Checkpointer(Callback):
             trainer.save_checkpoint(self.path)
         if stop_signal:
             self.stop_signal, trainer.should_stop = stop_signal, True
+
+    def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
+        self.on_train_end(trainer, module)
+        if isinstance(error, StepFailed) and self.data.steps_done:
+            trainer.save_checkpoint(self.path)
+            warn(f"saved at step {self.data.steps_done}; the same command resumes the run")
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         for number, handler in self._handlers.items():

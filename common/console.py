@@ -9,10 +9,11 @@ from typing import Annotated, Any
 from rich.console import Console
 from typer import Argument, Typer
 
-from common.errors import InputError
+from common.errors import InputError, explain
 
 # Progress and messages go to stderr, so that results can be piped. Users' text is never markup.
-console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+stdout = Console(markup=False, emoji=False, highlight=False)
 
 Settings = Annotated[list[str] | None, Argument(metavar="[PRESET|FILE] [KEY=VALUE]...")]
 
@@ -32,7 +33,7 @@ def warn(message: str) -> None:
 
 
 def reports_errors(command: Callable[..., None]) -> Callable[..., None]:
-    """End a command on bad input with the message and exit status 2."""
+    """End a command with a message and exit status 2 on bad input, a full disk and the like."""
 
     @wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
@@ -40,8 +41,10 @@ def reports_errors(command: Callable[..., None]) -> Callable[..., None]:
             sys.stdout.reconfigure(encoding="utf-8")
         try:
             command(*args, **kwargs)
-        except InputError as error:
-            console.print(f"error: {error}", style="red")
+        except BrokenPipeError:
+            raise  # typer ends quietly, as `| head` expects
+        except (InputError, OSError) as error:
+            console.print(f"error: {explain(error)}", style="red")
             raise SystemExit(2) from None
 
     return run

@@ -5,6 +5,16 @@ class InputError(ValueError):
     """A bad file, setting or argument. Commands print the message without a traceback."""
 
 
+class StepFailed(InputError):
+    """Raised by all ranks at once, before the step has changed any weight."""
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)

@@ -5,37 +5,49 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TextIO
 
 from common.errors import InputError, require
 
 # Stored in checkpoints, run folders, adapters, weights and data sets.
 FORMAT = 1
+MAX_TEXT_BYTES = 2**31
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
     """Yield a path beside `path` to write to; move it into place once it is on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial.{path.name}")
     try:
-        partial.touch()
-        usual = partial.stat().st_mode
         yield partial
-        partial.chmod(usual)  # safetensors makes its files private, whatever the umask
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
+        if keep_old_as and path.exists():
+            path.replace(keep_old_as)
         partial.replace(path)
+    except OSError as error:  # a full disk's error names no file
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
 
 
 @contextmanager
-def streamed(path: Path) -> Iterator[TextIO]:
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a folder to fill. Once whole it becomes `path`, which must be absent or empty."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial.", dir=path.parent) as scratch:
+        yield Path(scratch, "folder")
+        Path(scratch, "folder").replace(path)
+
+
+@contextmanager
+def streamed(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
     """A text file that gets its name once it is whole. Until then it is `NAME.partial`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
-    with partial.open("w", encoding="utf-8") as file:
+    with partial.open("w", encoding=encoding, newline="") as file:
         yield file
     partial.replace(path)
 
@@ -92,11 +104,14 @@ def check_format(found: object, path: Path) -> None:
     )
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        require(path.stat().st_size <= max_bytes, f"{path} is over {max_bytes // 2**20:,} MiB")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         row = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, row {row}: not UTF-8; save the file as UTF-8") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    require("\0" not in text, f"{path} is not UTF-8 text; save the file as UTF-8")
+    return text

@@ -2,8 +2,8 @@
 
 import torch
 
-from common.config import Precision, TrainerConfig
 from common.errors import require
+from common.run_config import Precision, TrainerConfig
 
 
 def default_device(trainer: TrainerConfig) -> torch.device:

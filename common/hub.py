@@ -1,7 +1,7 @@
 """Published weights, from a local path or from huggingface.co."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from common.console import console
@@ -15,9 +15,12 @@ def check_source(source: str) -> None:
     require(Path(source).exists() or is_hub_name, f"{source} is no folder, file or hub name")
 
 
-def model_folder(source: str, download: Callable[[str], str]) -> Path:
+def model_folder(source: str, download: Callable[..., str]) -> Path:
+    """Once all its files are cached, nothing touches the network."""
     if Path(source).exists():
         return Path(source)
+    with suppress(OSError):  # how the hub client says that some are missing
+        return Path(download(source, local_files_only=True))
     with _explained(source, "and name the folder it prints"):
         return Path(download(source))
 

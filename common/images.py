@@ -25,6 +25,7 @@ def to_array(image: ImageLike) -> np.ndarray:
             image.ndim == 3 and len(image) in (1, 3) and image.is_floating_point(),
             f"a picture must be a float tensor [C, H, W], not {image.dtype} {list(image.shape)}",
         )
+        _check_size(image.shape[2], image.shape[1])
         pixels = image.detach().float().nan_to_num().clamp(0, 1).mul(255).round().byte()
         return pixels.expand(3, -1, -1).permute(1, 2, 0).contiguous().cpu().numpy()
     if isinstance(image, Image.Image):
@@ -33,20 +34,26 @@ def to_array(image: ImageLike) -> np.ndarray:
     try:
         with Image.open(image) as opened:
             return _flatten(opened)
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+    except Exception as error:  # a damaged file shows as nearly any kind of error
         raise InputError(f"{image}: {getattr(error, 'strerror', None) or error}") from None
 
 
+def _check_size(width: int, height: int) -> None:
+    message = f"{width} × {height} pixels; a picture may have 1 to {MAX_PIXELS:,}"
+    require(0 < width * height <= MAX_PIXELS, message)
+
+
 def _flatten(image: Image.Image) -> np.ndarray:
-    require(0 < image.width * image.height <= MAX_PIXELS, f"not 1 to {MAX_PIXELS:,} pixels")
+    _check_size(*image.size)
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if not image.has_transparency_data:
         return np.array(image.convert("RGB"))
     image = image.convert("RGBA")
-    grey, alpha = np.asarray(image.convert("LA"), np.float32).transpose(2, 0, 1)
-    is_light = (grey * alpha).sum() > 127 * alpha.sum()  # white ink would vanish on white
+    grey, alpha = np.asarray(image.convert("LA")).reshape(-1, 2).T
+    ink = np.multiply(grey, alpha, dtype=np.uint16).sum()
+    is_light = ink > 127 * alpha.sum()  # white ink would vanish on white
     ground = Image.new("RGBA", image.size, "black" if is_light else "white")
     return np.array(Image.alpha_composite(ground, image).convert("RGB"))
 
@@ -72,7 +79,7 @@ def save_picture(image: Image.Image, path: Path) -> None:
     try:
         with replacing(path) as partial:
             image.save(partial)
-    except (OSError, ValueError) as error:
+    except ValueError as error:
         raise InputError(f"cannot write {path}: {error}") from None
 
 

@@ -8,7 +8,7 @@ above all the lines that read badly.
 import math
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
@@ -110,16 +110,14 @@ class Ocr:
         return [(results[index][0], float(results[index][1])) for index in range(len(crops))]
 
     def read(
-        self, pictures: Sequence[np.ndarray], regions: Sequence[Sequence | None] | None = None
+        self, pictures: Iterable[np.ndarray], regions: Sequence[Sequence | None] | None = None
     ) -> list[list[TextBox]]:
         """Each picture's text: in its given polygons, or else wherever the detector finds some."""
-        quads = [
-            [upright_quad(polygon) for polygon in polygons] if polygons else self.detect(picture)
-            for picture, polygons in zip(pictures, regions or [None] * len(pictures), strict=True)
-        ]
-        crops = [
-            [crop(p, quad) for quad in found] for p, found in zip(pictures, quads, strict=True)
-        ]
+        quads, crops = [], []
+        for number, picture in enumerate(pictures):  # only the crops are kept
+            polygons = regions[number] if regions else None
+            quads.append(list(map(upright_quad, polygons)) if polygons else self.detect(picture))
+            crops.append([crop(picture, quad) for quad in quads[-1]])
         readings = iter(self.recognize([line for lines in crops for line in lines]))
         return [
             [TextBox(quad, line, *next(readings)) for quad, line in zip(found, lines, strict=True)]

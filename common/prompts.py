@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from common.text import normalize, quoted_spans
 
 Polygon = tuple[tuple[float, float], ...]
 MAX_PROMPT_LENGTH = 20_000  # characters, of a prompt and of its target
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,10 +27,8 @@ class Prompt:
 
     @classmethod
     def from_row(cls, row: Row) -> "Prompt":
-        prompt = row["prompt"].strip()
-        require(len(prompt) <= MAX_PROMPT_LENGTH, f"over {MAX_PROMPT_LENGTH} characters")
         text = target_of(row)
-        return cls(prompt, text, _polygons(row.get("polygons"), len(text)))
+        return cls(row["prompt"].strip(), text, _polygons(row.get("polygons"), len(text)))
 
     def scaled(self, across: float, down: float) -> "Prompt":
         polygons = self.polygons and tuple(
@@ -47,7 +47,8 @@ def target_of(row: Row) -> tuple[str, ...]:
     """`text` or `target`, else every quoted span of `prompt`."""
     text, target = as_regions(row.get("text")), as_regions(row.get("target"))
     require(not text or not target or text == target, "`text` and `target` differ; keep one")
-    regions = text or target or tuple(quoted_spans(str(row.get("prompt") or "")))
+    prompt = _checked(str(row.get("prompt") or ""))
+    regions = text or target or tuple(quoted_spans(prompt))
     require(regions, "no target: give `text`, or put the words to write in quotes")
     return regions
 
@@ -61,8 +62,14 @@ def as_regions(text: Any) -> tuple[str, ...]:
         isinstance(text, list | tuple) and all(isinstance(region, str) for region in text),
         "`text` must be a string or a list of strings",
     )
-    require(sum(map(len, text)) <= MAX_PROMPT_LENGTH, f"over {MAX_PROMPT_LENGTH} characters")
+    _checked("".join(text))
     return tuple(region.strip() for region in text if normalize(region))
+
+
+def _checked(text: str) -> str:
+    require(len(text) <= MAX_PROMPT_LENGTH, f"over {MAX_PROMPT_LENGTH} characters")
+    require(not _SURROGATE.search(text), "half of a character, as left by a cut-off \\u escape")
+    return text
 
 
 def _json_cell(cell: str, name: str) -> Any:

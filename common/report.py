@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
-from rich.console import Console
 from rich.table import Table
 
+from common.console import stdout
 from common.files import replacing
 from common.run_folder import REPORT
 from common.run_log import read_metrics
@@ -27,7 +27,7 @@ def print_before_after(summary: Mapping[str, Any]) -> None:
     for name, before in summary["before"].items():
         after = summary["after"][name]
         table.add_row(name, f"{before:.3f}", f"{after:.3f}", f"{after - before:+.3f}")
-    Console().print(table)
+    stdout.print(table)
 
 
 def draw_report(

@@ -9,13 +9,16 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from common.config import TARGET, RunConfig
+from common.components import TARGET
+from common.config import explained, flatten
 from common.errors import require
 from common.files import check_format, locked_folder, read_text, write_text
 from common.ranks import is_first_process
+from common.run_config import RunConfig
 
 CONFIG = "config.yaml"
 CHECKPOINT = "checkpoints/last.ckpt"
+PREVIOUS_CHECKPOINT = "checkpoints/previous.ckpt"
 METRICS = "metrics.csv"
 SUMMARY = "summary.json"
 REPORT = "report.png"
@@ -53,8 +56,15 @@ def claim(config: RunConfig) -> Iterator[Path]:
         yield folder
 
 
+def newest_checkpoint(folder: Path) -> Path | None:
+    paths = folder / CHECKPOINT, folder / PREVIOUS_CHECKPOINT
+    return next((path for path in paths if path.exists()), None)
+
+
 def _stored_settings(folder: Path) -> dict[str, Any]:
-    return dict(_flatten(OmegaConf.to_container(OmegaConf.create(read_text(folder / CONFIG)))))
+    text = read_text(folder / CONFIG)
+    with explained(str(folder / CONFIG)):
+        return dict(flatten(OmegaConf.to_container(OmegaConf.create(text))))
 
 
 def learning_settings(folder: Path) -> dict[str, Any]:
@@ -64,11 +74,12 @@ def learning_settings(folder: Path) -> dict[str, Any]:
 
 
 def _check_same_run(folder: Path, config: RunConfig, settings: dict[str, Any]) -> None:
-    old, new = _stored_settings(folder), dict(_flatten(settings))
+    old, new = _stored_settings(folder), dict(flatten(settings))
     require("format" in old, f"{folder} is no run folder; choose another out")
     check_format(old["format"], folder / CONFIG)
     old |= _added_since(config, old, new)
-    if not any((folder / name).exists() for name in (METRICS, CHECKPOINT, SUMMARY)):
+    can_resume, is_finished = newest_checkpoint(folder), (folder / SUMMARY).exists()
+    if not (can_resume or is_finished or (folder / METRICS).exists()):
         return  # it failed while loading, and the user has mended the settings
     changes = [
         f"{key} was {old.get(key)}, is now {new.get(key)}"
@@ -79,7 +90,7 @@ def _check_same_run(folder: Path, config: RunConfig, settings: dict[str, Any]) -
         changes.append(f"steps was {old['steps']} and may only be raised")
     require(not changes, f"{folder} holds another run ({'; '.join(changes)}); choose another out")
     require(
-        (folder / CHECKPOINT).exists() or not (folder / SUMMARY).exists(),
+        can_resume or not is_finished,
         f"{folder} holds a finished run without its checkpoint; choose another out",
     )
 
@@ -101,11 +112,3 @@ def _added_since(config: RunConfig, old: dict[str, Any], new: dict[str, Any]) ->
 
 def _is_under(key: str, roots: Sequence[str]) -> bool:
     return any(f"{key}.".startswith(f"{root}.") for root in roots)
-
-
-def _flatten(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(tree, dict):
-        for name, branch in tree.items():
-            yield from _flatten(branch, f"{key}.{name}" if key else name)
-    else:
-        yield key, tree

@@ -12,17 +12,21 @@ import numpy as np
 import wandb
 from PIL import Image
 
-from common.config import RunConfig
-from common.files import write_text
+from common.errors import InputError
+from common.files import read_text, write_text
+from common.run_config import RunConfig
 from common.run_folder import METRICS
 
 
 def read_metrics(folder: Path) -> list[dict[str, float]]:
     """The rows of a run's metrics.csv, without empty cells or a row that a crash cut short."""
     path = folder / METRICS
-    text = path.read_text(encoding="utf-8") if path.exists() else ""
+    text = read_text(path) if path.exists() else ""
     rows = csv.DictReader(text[: text.rfind("\n") + 1].splitlines())
-    return [{key: float(cell) for key, cell in row.items() if cell} for row in rows]
+    try:
+        return [{key: float(cell) for key, cell in row.items() if cell} for row in rows]
+    except (TypeError, ValueError):
+        raise InputError(f"{path}, row {rows.line_num}: not the numbers that were logged") from None
 
 
 class RunLog:

@@ -8,9 +8,9 @@ from timm.optim import Muon
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
-from common.config import RunConfig, TrainerConfig
 from common.data import StepData
 from common.errors import require, require_between, require_positive
+from common.run_config import RunConfig, TrainerConfig
 from common.training import StepModule
 
 WARM_UP, COOL_DOWN = 0.02, 0.6  # shares of the run

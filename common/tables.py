@@ -15,6 +15,7 @@ from common.files import read_text
 Record = TypeVar("Record")
 Row = dict[str, Any]
 TITLE_ROWS = 20  # how far down a CSV's header may be
+MAX_HEADER = 100_000  # characters; the csv module refuses a longer cell
 DELIMITERS = ",;\t|"
 LISTED_FAULTS = 10
 
@@ -45,7 +46,6 @@ def parse_json(text: str) -> Any:
 
 def _rows(path: Path, column: str) -> Iterator[tuple[int, Any]]:
     text, suffix = read_text(path), path.suffix.lower()
-    require("\0" not in text, f"{path} is not UTF-8 text; save the file as UTF-8")
     first_line = text.lstrip().partition("\n")[0].rstrip()
     has_header = suffix not in (".json", ".jsonl") and column in map(
         str.strip, re.split(f"[{DELIMITERS}]", first_line.lower())
@@ -77,7 +77,9 @@ def _csv_rows(path: Path, text: str, column: str) -> Iterator[tuple[int, Row]]:
     lines = io.StringIO(text)
     for titles, line in enumerate(islice(lines, TITLE_ROWS), 1):
         for delimiter in DELIMITERS:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            cells = next(
+                csv.reader([line[:MAX_HEADER]], delimiter=delimiter, skipinitialspace=True), []
+            )
             header = [cell.strip().lower() for cell in cells]
             if column in header:
                 yield from _csv_body(path, lines, titles, header, delimiter)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from rich.console import Console
 from rich.table import Table
 
+from common.console import stdout
 from common.curves import SECONDS, Curve, by_arm, metrics_in
 from common.files import read_text
 
@@ -59,4 +59,4 @@ def print_results(curves: Sequence[Curve]) -> None:
         table = Table(*heading, title=f"Held out, {title}")
         for row in rows:
             table.add_row(*row)
-        Console(markup=False).print(table)
+        stdout.print(table)

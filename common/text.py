@@ -6,11 +6,13 @@ from collections.abc import Collection
 from functools import cache
 
 # An apostrophe is no quote: single quotes open only after, and close only before, a non-letter.
+_LATIN = "A-Za-zÀ-ɏ"
 _QUOTED = re.compile(
-    r"""
+    rf"""
     "([^"]*)" | “([^“”]*)” | 「([^「」]*)」 | 『([^『』]*)』
-    | ‘((?:[^‘’]|’(?=[A-Za-z]))*)’(?![A-Za-z])
-    | (?<![A-Za-z0-9])'(?!\s|\d\ds\b)((?:[^'"“”]|(?<=\w)'(?=[A-Za-z]))*)(?<!\s)'(?![A-Za-z])
+    | ‘((?:[^‘’]|’(?=[{_LATIN}]))*)’(?![{_LATIN}])
+    | (?<![{_LATIN}0-9])'(?!\s|\d\ds\b)
+      ((?:[^'"“”]|(?<=[{_LATIN}0-9])'(?=[{_LATIN}]))*)(?<!\s)'(?![{_LATIN}])
     """,
     re.VERBOSE,
 )

@@ -12,13 +12,13 @@ from lightning import Callback, LightningModule, Trainer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from common.checkpoints import AtomicCheckpointIO, Checkpointer
-from common.config import RunConfig
 from common.console import console
 from common.data import StepData
 from common.files import write_json
 from common.hardware import default_device, uses_bf16
 from common.ranks import is_first_process
-from common.run_folder import CHECKPOINT, SUMMARY
+from common.run_config import RunConfig
+from common.run_folder import CHECKPOINT, PREVIOUS_CHECKPOINT, SUMMARY, newest_checkpoint
 from common.run_log import RunLog
 from common.seeds import seed_for
 from common.sharding import FrozenShardsStrategy
@@ -139,7 +139,7 @@ def fit(
         strategy=FrozenShardsStrategy(config.trainer.ranks) if shards else "auto",
         precision="bf16-mixed" if autocast and bf16 else "32-true",
         callbacks=[*callbacks, monitor, checkpointer],
-        plugins=[AtomicCheckpointIO()],
+        plugins=[AtomicCheckpointIO(folder / PREVIOUS_CHECKPOINT)],
         max_epochs=1,
         logger=False,
         enable_checkpointing=False,
@@ -147,12 +147,11 @@ def fit(
         enable_progress_bar=False,
         use_distributed_sampler=False,
     )
-    resume_from = checkpointer.path if checkpointer.path.exists() else None
     try:
         with warnings.catch_warnings():
             # Lightning's advice on loaders and train mode does not fit a loader of step numbers.
             warnings.filterwarnings("ignore", module="lightning")
-            trainer.fit(module, datamodule=module.data, ckpt_path=resume_from)
+            trainer.fit(module, datamodule=module.data, ckpt_path=newest_checkpoint(folder))
     finally:
         monitor.close()
     done = module.data.steps_done

@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from common.errors import InputError, require
+from common.files import replacing
 
 LISTED_TENSORS = 5
 
@@ -39,3 +40,11 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     except (OSError, RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
         raise InputError(f"cannot read {path} as plain tensors: {error}") from None
     return state.get("state_dict", state)
+
+
+def write_tensors(
+    path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None
+) -> None:
+    """Not `save_file`, which makes the file private and hides the cause of a failed write."""
+    with replacing(path) as partial:
+        partial.write_bytes(save(tensors, metadata))

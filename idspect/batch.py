@@ -1,23 +1,23 @@
 """`idspect score`: many pictures, from a folder or a manifest."""
 
+import csv
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 from PIL import Image
 from rich.progress import track
 
 from common.console import console
 from common.errors import InputError, require
-from common.files import check_is_no_input, read_text, streamed
+from common.files import as_text_cell, check_is_no_input, read_text, streamed
 from common.images import SUFFIXES, pictures_in, to_pil
 from common.prompts import as_regions, load_prompts, target_of
-from common.ranks import batched
 from common.tables import Row, load_records
 from idspect.html_report import Inspected, write_html
 from idspect.inspector import PICTURES_PER_BATCH, Inspector
@@ -25,6 +25,7 @@ from idspect.lexicon import load_lexicon
 from idspect.results import Report
 
 Result = TypeVar("Result")
+PIXELS_PER_BATCH = 32_000_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def read_manifest(path: Path) -> list[Item]:
     """Rows of `image`, relative to the manifest, and `text`, `target` or a `prompt` with quotes."""
 
     def convert(row: Row) -> Item:
-        return Item(path.parent / row["image"].strip(), target_of(row))
+        return Item(path.parent / row["image"].strip().replace("\\", "/"), target_of(row))
 
     return load_records(path, "image", convert)
 
@@ -60,7 +61,11 @@ def _target(image: Path, text: Sequence[str]) -> tuple[str, ...]:
     require(
         text or beside.is_file(), f"{image} has no target: add {beside.name}, --text or --prompts"
     )
-    regions = as_regions(list(text) or read_text(beside))
+    given = list(text) or read_text(beside)
+    try:
+        regions = as_regions(given)
+    except InputError as error:
+        raise InputError(f"the target of {image}: {error}") from None
     require(regions, f"the target of {image} is empty")
     return regions
 
@@ -69,18 +74,40 @@ def _judged(
     judge: Callable[[list[Image.Image], list], list[Result]], items: Sequence[Item]
 ) -> Iterator[tuple[Item, Result | InputError]]:
     """A picture that cannot be read gets its error, and does not stop the others."""
-    batches = batched(items, PICTURES_PER_BATCH)
-    for batch in track(batches, f"scoring {len(items)} pictures", console=console):
-        pictures: dict[int, Image.Image] = {}
-        results: dict[int, Result | InputError] = {}
-        for index, item in enumerate(batch):
-            try:
-                pictures[index] = to_pil(item.image)
-            except InputError as error:
-                results[index] = error
-        texts = [batch[index].text for index in pictures]
-        results.update(zip(pictures, judge(list(pictures.values()), texts), strict=True))
-        yield from ((item, results[index]) for index, item in enumerate(batch))
+    for batch in _opened(track(items, f"scoring {len(items)} pictures", console=console)):
+        readable = [(item, picture) for item, picture in batch if isinstance(picture, Image.Image)]
+        results = iter(judge([p for _, p in readable], [item.text for item, _ in readable]))
+        for item, picture in batch:
+            yield item, picture if isinstance(picture, InputError) else next(results)
+
+
+def _opened(items: Iterable[Item]) -> Iterator[list[tuple[Item, Image.Image | InputError]]]:
+    """In batches, which hold fewer pictures when those are large."""
+    batch: list[tuple[Item, Image.Image | InputError]] = []
+    for item in items:
+        try:
+            batch.append((item, to_pil(item.image)))
+        except InputError as error:
+            batch.append((item, InputError(str(error))))  # without the frames that hold pixels
+        pixels = sum(p.width * p.height for _, p in batch if isinstance(p, Image.Image))
+        if len(batch) == PICTURES_PER_BATCH or pixels >= PIXELS_PER_BATCH:
+            yield batch
+            batch = []
+    yield batch
+
+
+def _row_writer(file: TextIO, as_csv: bool) -> Callable[[dict], object]:
+    if not as_csv:
+        return lambda row: print(json.dumps(row, ensure_ascii=False), file=file)
+    table = csv.writer(file)
+    table.writerow(["image", "text", "reward", "error"])
+
+    def write(row: dict) -> None:
+        texts = row["image"], "\n".join(row["text"]), row.get("error", "")
+        image, text, error = map(as_text_cell, texts)
+        table.writerow([image, text, row["reward"], error])
+
+    return write
 
 
 def _write_lines(
@@ -88,7 +115,10 @@ def _write_lines(
 ) -> tuple[list[float], list[str]]:
     """Line by line, so that an interrupted run keeps what it has scored."""
     rewards, errors = [], []
-    with streamed(output) if output else nullcontext(sys.stdout) as file:
+    as_csv = bool(output and output.suffix.lower() == ".csv")
+    encoding = "utf-8-sig" if as_csv else "utf-8"  # without a BOM, Excel garbles Chinese
+    with streamed(output, encoding) if output else nullcontext(sys.stdout) as file:
+        write = _row_writer(file, as_csv)
         for item, result in _judged(inspector.score, items):
             row: dict = {"image": str(item.image), "text": item.text, "reward": None}
             if isinstance(result, InputError):
@@ -97,7 +127,8 @@ def _write_lines(
             else:
                 row["reward"] = result
                 rewards.append(result)
-            print(json.dumps(row, ensure_ascii=False), file=file, flush=True)
+            write(row)
+            file.flush()
     return rewards, errors
 
 
@@ -128,7 +159,8 @@ def score(
         )
     if output:
         require(
-            output.suffix.lower() in (".jsonl", ".html"), f"{output}: end it in .jsonl or .html"
+            output.suffix.lower() in (".jsonl", ".csv", ".html"),
+            f"{output}: end it in .jsonl, .csv or .html",
         )
         check_is_no_input(output, [source, prompts])
     if output and output.suffix.lower() == ".html":

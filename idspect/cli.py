@@ -66,7 +66,9 @@ def score(
     source: Path,
     text: TextOption = None,
     prompts: Annotated[Path | None, Option(help="One prompt a picture, in name order.")] = None,
-    output: Annotated[Path | None, Option("--output", "-o", help="A .jsonl or .html file.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A .jsonl, .csv or .html.")
+    ] = None,
     reader: ReaderOption = None,
     lexicon: LexiconOption = None,
     matching: MatchingOption = "graded",

@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping
 
-from rich.console import Console
 from rich.table import Column, Table
 from rich.tree import Tree
 
+from common.console import stdout
 from common.errors import require
 from idspect.ids import Node
 from idspect.lexicon import Lexicon, ideographs
 from idspect.results import Report
-
-_output = Console(markup=False, highlight=False, emoji=False)
 
 
 def print_trees(text: str, lexicon: Lexicon) -> None:
@@ -23,13 +21,13 @@ def print_trees(text: str, lexicon: Lexicon) -> None:
     require(ideographs(text), f"“{text}” has no Chinese characters, and only those have components")
     for character in ideographs(text):
         root = lexicon.tree(character)
-        _output.print(f"{character} = {' '.join(root.tokens())}", style="bold", soft_wrap=True)
+        stdout.print(f"{character} = {' '.join(root.tokens())}", style="bold", soft_wrap=True)
         if root.parts:
-            _output.print(grow(Tree(root.token), root))
+            stdout.print(grow(Tree(root.token), root))
 
 
 def print_report(report: Report) -> None:
-    _output.print(f"OCR reads: {' / '.join(report.lines) or 'nothing'}")
+    stdout.print(f"OCR reads: {' / '.join(report.lines) or 'nothing'}")
     columns = "box", "expected", "read as", "quality", "differs in"
     table = Table(*columns, Column("components", overflow="fold"))
     for glyph in report.glyphs:
@@ -43,12 +41,12 @@ def print_report(report: Report) -> None:
             style="red" if glyph.is_faulty else None,
         )
     if report.glyphs:
-        _output.print(table)
-    _output.print("  ".join(f"{name} {value:.3f}" for name, value in report.scores.items()))
+        stdout.print(table)
+    stdout.print("  ".join(f"{name} {value:.3f}" for name, value in report.scores.items()))
 
 
 def print_measures(measures: Mapping[str, Mapping[str, float]]) -> None:
     table = Table("", *(name.replace("_", " ") for name in next(iter(measures.values()))))
     for name, values in measures.items():
         table.add_row(name, *(f"{value:.3f}" for value in values.values()))
-    _output.print(table)
+    stdout.print(table)

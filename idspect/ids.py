@@ -12,7 +12,7 @@ OPERANDS = (
     | dict.fromkeys("⿾⿿", 1)
 )
 FAULT = "？"  # stands for a component that is malformed
-MAX_TOKENS = 256  # in one entry; BabelStone's longest has under 30
+MAX_TOKENS = 256  # of one character, fully expanded; BabelStone's longest has 105
 _TOKEN = re.compile(r"\{\d+\}|[^〾\s]")
 
 

@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 import torch
 
-from common.config import Precision
 from common.errors import require, require_between
 from common.hardware import uses_bf16
 from common.images import ImageLike, crop_transform, to_array
 from common.ocr import TextBox, shared_ocr
 from common.prompts import Prompt
 from common.ranks import batched
+from common.run_config import Precision
 from idspect.lexicon import Lexicon, ideographs, load_lexicon
 from idspect.page import Page
 from idspect.reader.model import Reader, Reading, find_weights
@@ -95,7 +95,7 @@ class Inspector:
         self, images: Sequence[ImageLike] | torch.Tensor, targets: list[str], only_score: bool
     ) -> Iterator[Page]:
         for batch in batched(list(zip(images, targets, strict=True)), PICTURES_PER_BATCH):
-            found = shared_ocr().read([to_array(image) for image, _ in batch])
+            found = shared_ocr().read(to_array(image) for image, _ in batch)
             uses_reader = [
                 not only_score or (self.semantic_weight < 1 and bool(ideographs(target)))
                 for _, target in batch

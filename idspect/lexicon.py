@@ -11,7 +11,7 @@ from pathlib import Path
 from common.errors import InputError, require
 from common.files import read_text
 from common.text import gb2312, is_ideograph
-from idspect.ids import Node, parse, tokenize
+from idspect.ids import MAX_TOKENS, Node, parse, tokenize
 
 TABLE = Path(__file__).parent / "data" / "ids.txt.gz"
 MAX_DEPTH = 10  # some entries lead back to themselves
@@ -72,7 +72,13 @@ class Lexicon:
             except InputError as error:
                 raise InputError(f"{path}, row {row}: {error}") from None
         require(forms, f"{path} has no entries")
-        return cls.from_forms(forms)
+        try:
+            lexicon = cls.from_forms(forms)
+            for character in lexicon.table:
+                lexicon.tokens(character)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        return lexicon
 
     def tokens(self, character: str, depth: int = MAX_DEPTH) -> tuple[str, ...]:
         if not depth or character not in self.table:
@@ -80,6 +86,7 @@ class Lexicon:
         if (character, depth) not in self._expansions:
             parts = tokenize(self.table[character])
             expanded = tuple(token for part in parts for token in self.tokens(part, depth - 1))
+            require(len(expanded) <= MAX_TOKENS, f"{character} expands to over {MAX_TOKENS} tokens")
             self._expansions[character, depth] = expanded
         return self._expansions[character, depth]
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from common.errors import InputError, require
-from common.files import FORMAT, check_format, replacing
+from common.files import FORMAT, check_format
+from common.weights import write_tensors
 from poca.config import LoraConfig
 from poca.lora_layers import LoraLayers
 
@@ -91,8 +92,7 @@ class Adapter:
         config = {self.prefix + key: value for key, value in self.config.to_dict().items()}
         metadata = {"format": "pt", "poca_format": str(FORMAT)}
         metadata["lora_adapter_metadata"] = json.dumps(config, default=sorted)
-        with replacing(folder / ADAPTER_FILE) as partial:
-            save_file(_on_cpu(self.average or self.weights), partial, metadata)
+        write_tensors(folder / ADAPTER_FILE, _on_cpu(self.average or self.weights), metadata)
 
 
 def read_adapter(folder: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

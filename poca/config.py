@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from common.config import TARGET, Component, RunConfig
+from common.components import TARGET, Component
 from common.curriculum import CurriculumConfig
 from common.errors import require, require_between, require_positive
+from common.run_config import RunConfig
 
 _SIGNS = "poca.generators.signs.generator.SignGenerator"
 _OCR = "poca.rewards.ocr.OcrReward"
@@ -147,6 +148,11 @@ class PolicyConfig(RunConfig):
             f"difficulty_reward must be all or one of {', '.join(names)}",
         )
         require_positive(self, *([] if self.max_prompts is None else ["max_prompts"]))
+
+    @property
+    def parts(self) -> list[Component | None]:
+        judges = *self.rewards.values(), *self.evaluation.measures.values()
+        return [self.generator, self.sampler, self.advantage, self.objective, *judges]
 
     @property
     def difficulty_rewards(self) -> list[str]:

@@ -5,12 +5,12 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor
 
 from common.console import console
 from common.errors import require
-from common.files import replacing
+from common.files import new_folder
+from common.weights import write_tensors
 from poca.adapter import ADAPTER_FILE, read_adapter
 from poca.parts import Drawing, adapter_folder, load_run_config
 
@@ -46,11 +46,11 @@ def export(run: Path, kind: Format, output: Path | None, best: bool) -> None:
         policy.network.unload_lora()
         for parameter in policy.network.parameters():
             parameter.data = parameter.data.contiguous()
-        policy.network.save_pretrained(output)
+        with new_folder(output) as partial:
+            policy.network.save_pretrained(partial)
     else:
         if kind == "comfyui":
             require(drawing.generator.component, "ComfyUI cannot run this run's generator")
             tensors, metadata = comfyui_tensors(tensors, config.lora.alpha), {"format": "pt"}
-        with replacing(output) as partial:
-            save_file(tensors, partial, metadata)
+        write_tensors(output, tensors, metadata)
     console.print(f"Wrote {output}")

@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-from common.linear import linear
+from torch.nn import functional as F
 
 MAX_COPIED_BYTES = 2**28
 Copies = dict[nn.Module, Tensor]
@@ -55,4 +54,4 @@ class LoraLayers:
             weight = torch.addmm(base.weight.flatten(1), *factors, alpha=scale).view_as(base.weight)
             if self._keeps_copies:
                 self._copies[layer] = weight
-        return (linear if is_linear else base._conv_forward)(inputs, weight, base.bias)
+        return (F.linear if is_linear else base._conv_forward)(inputs, weight, base.bias)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import torch
 
-from common.config import Component, build, load_config
+from common.components import Component, build
+from common.config import load_config
 from common.errors import InputError, require
 from common.hardware import uses_bf16
 from common.prompts import Prompt
@@ -19,10 +20,13 @@ from poca.pareto import Advantage
 from poca.policy import Policy
 from poca.rewards import Reward
 from poca.samplers import Sampler
+from poca.trust import check_trusted
 
 
 def load_run_config(run: Path, overrides: Sequence[str] = ()) -> PolicyConfig:
     require((run / CONFIG).is_file(), f"{run} is no run folder: it has no {CONFIG}")
+    stored = load_config(PolicyConfig, [str(run / CONFIG)], presets="poca")
+    check_trusted([stored.generator, stored.sampler], run)  # drawing builds no other part
     return load_config(PolicyConfig, [str(run / CONFIG), *overrides], presets="poca")
 
 

@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 import torch
 from rich.progress import track
 
-from common.config import TARGET, build, load_config
+from common.components import TARGET, build
+from common.config import load_config
 from common.console import console
 from common.hardware import default_device
 from common.images import save_picture, to_pil

@@ -1,11 +1,13 @@
 """What several test files need, and simple rewards for configs to name."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import torch
+import torch.distributed as dist
 from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 from typer.testing import CliRunner
@@ -54,6 +56,16 @@ def constant(images, prompts, value=1.0):
     return [float(value)] * len(images)
 
 
+def fails_on_request(images, prompts):
+    """In the third step of `run`, on the last rank, while the file `fail` exists."""
+    is_last = not dist.is_initialized() or dist.get_rank() == dist.get_world_size() - 1
+    if is_last and len(read_metrics(Path("run"))) > 2 and Path("fail").exists():
+        if Path("fail").read_text() == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        raise ConnectionError("the judge is away")
+    return contrast(images, prompts)
+
+
 class MostlyTheFirstRank:
     """An advantage for three groups of three."""
 
@@ -83,12 +95,13 @@ def run(command, *arguments, status=0):
     return result
 
 
-def start(command, *arguments):
+def start(command, *arguments, **options):
     """Start the installed command in a process of its own."""
     program = Path(sys.executable).with_name(command)
     tests = Path(__file__).parent
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [tests, tests.parent]))}
-    return subprocess.Popen([program, *arguments], env=environment, stdout=subprocess.DEVNULL)
+    options = {"stdout": subprocess.DEVNULL, "text": True} | options
+    return subprocess.Popen([program, *arguments], env=environment, **options)
 
 
 def adapter(run_folder):

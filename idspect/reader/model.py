@@ -11,14 +11,15 @@ import cv2
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from common.errors import InputError, require, require_between, require_positive
-from common.files import FORMAT, check_format, replacing
+from common.files import FORMAT, check_format
 from common.images import is_column
 from common.ranks import batched
+from common.weights import load_state, write_tensors
 from idspect.ids import FAULT
 from idspect.reader.attention import HEAD_WIDTH
 from idspect.reader.critic import Critic
@@ -244,8 +245,7 @@ class Reader(nn.Module):
             for name, tensor in self.state_dict().items()
         }
         metadata = {"format": FORMAT, "config": asdict(self.config), "vocabulary": self.vocabulary}
-        with replacing(path) as partial:
-            save_file(weights, partial, {"idspect": json.dumps(metadata)})
+        write_tensors(path, weights, {"idspect": json.dumps(metadata)})
 
     @classmethod
     def load(cls, path: str | Path | None = None) -> "Reader":
@@ -258,5 +258,4 @@ class Reader(nn.Module):
         check_format(metadata["format"], path)
         with torch.random.fork_rng(devices=[]):  # leave the caller's random state alone
             reader = cls(ReaderConfig(**metadata["config"]), metadata["vocabulary"])
-        reader.load_state_dict(load_file(path))
-        return reader.eval().requires_grad_(False)
+        return load_state(reader, load_file(path), path)

@@ -2,13 +2,15 @@
 
 import io
 import json
+import os
 import tarfile
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from multiprocessing import get_context
+from multiprocessing import get_context, parent_process
 from pathlib import Path
+from threading import Thread
 
 import cv2
 from PIL import Image
@@ -65,6 +67,17 @@ def write_shard(config: ShardsConfig, synth: IDSynth, first_line: int) -> None:
                 shard.addfile(entry, io.BytesIO(content))
 
 
+def _end_with_parent() -> None:
+    """A worker that outlived a killed command would write the same shard as the resumed one."""
+
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
+
+
 def synthesize(arguments: Sequence[str]) -> None:
     config = load_config(ShardsConfig, arguments, presets="synth")
     synth = IDSynth(config.synth, load_lexicon(config.lexicon), config.seed)
@@ -77,7 +90,7 @@ def synthesize(arguments: Sequence[str]) -> None:
     with claim_job(Path(config.out), DESCRIPTION, description) as folder:
         starts = range(0, config.lines, config.lines_per_shard)
         missing = [start for start in starts if not shard_path(config, start).exists()]
-        with ProcessPoolExecutor(config.workers, get_context("spawn")) as pool:
+        with ProcessPoolExecutor(config.workers, get_context("spawn"), _end_with_parent) as pool:
             written = pool.map(partial(write_shard, config, synth), missing)
             done = len(starts) - len(missing)
             list(track(written, "shards", len(starts), done, console=console))

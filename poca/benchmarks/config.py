@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from common.config import TARGET, Component
+from common.components import TARGET, Component
 from common.endpoint import Endpoint
 from common.errors import require_positive
 

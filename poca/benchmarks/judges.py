@@ -7,12 +7,13 @@ from typing import Any
 
 from torchvision.transforms.functional import to_tensor
 
-from common.config import TARGET, Component, TrainerConfig, build
+from common.components import TARGET, Component, build
 from common.endpoint import Endpoint, json_field
 from common.files import read_text
 from common.hardware import default_device
 from common.images import to_pil
 from common.prompts import Prompt
+from common.run_config import TrainerConfig
 from common.text import normalize
 from poca.benchmarks import scores
 from poca.benchmarks.config import EvalConfig

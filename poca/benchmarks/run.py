@@ -8,11 +8,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
 from rich.table import Table
 
 from common.config import load_config
-from common.console import console
+from common.console import console, stdout
 from common.errors import require
 from common.files import write_json, write_text
 from common.jobs import Journal, claim_job, require_no_failures
@@ -119,4 +118,4 @@ def _print(title: str, metrics: dict[str, dict]) -> None:
     for name, m in metrics.items():
         counts = (str(m[key]) for key in ("prompts", "pictures", "failed", "judge"))
         table.add_row(name, f"{m['value']:.4f}", f"{m['low']:.4f} to {m['high']:.4f}", *counts)
-    Console(markup=False).print(table)
+    stdout.print(table)

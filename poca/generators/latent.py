@@ -8,17 +8,17 @@ from typing import Any, ClassVar
 
 import torch
 from rich.progress import track
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from common.console import console
 from common.errors import require
-from common.files import replacing
 from common.hub import check_source, model_folder
 from common.prompts import Prompt
 from common.ranks import is_first_process, my_share, wait_for_all
 from common.seeds import seed_for
+from common.weights import write_tensors
 from poca.generators import Conditions, Loading
 from poca.generators.checkpoints import load_model, pipeline_parts
 
@@ -110,8 +110,7 @@ class LatentGenerator:
         quiet = not missing or not is_first_process()
         for path, prompt in track(missing, "encoding prompts", console=console, disable=quiet):
             conditions = self.embed(encoder, prompt)
-            with replacing(path) as partial:
-                save_file({k: rows[0].cpu().clone() for k, rows in conditions.items()}, partial)
+            write_tensors(path, {k: rows[0].cpu().clone() for k, rows in conditions.items()})
         wait_for_all()
 
     def encode(self, prompts: Sequence[Prompt]) -> Conditions:

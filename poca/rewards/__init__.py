@@ -1,12 +1,13 @@
 """The seam between the training loop and a reward."""
 
 from collections.abc import Mapping, Sequence
+from traceback import extract_tb
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from common.errors import require
+from common.errors import InputError, require
 from common.prompts import Prompt
 
 
@@ -21,7 +22,12 @@ def score(rewards: Mapping[str, Reward], images: Tensor, prompts: Sequence[Promp
     """[N, rewards], on the CPU."""
     columns = []
     for name, reward in rewards.items():
-        column = torch.as_tensor(reward(images, prompts), dtype=torch.float32).cpu()
+        try:
+            column = torch.as_tensor(reward(images, prompts), dtype=torch.float32).cpu()
+        except Exception as error:
+            place = extract_tb(error.__traceback__)[-1]
+            cause = f"{error!r} in {place.filename}, line {place.lineno}"
+            raise InputError(f"the reward {name} failed: {cause}") from error
         require(
             column.shape == (len(prompts),),
             f"the reward {name} gave shape {list(column.shape)} for {len(prompts)} pictures",

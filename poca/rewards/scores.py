@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from common.errors import InputError, StepFailed
 from common.prompts import Prompt
 from common.ranks import gather
 from poca.rewards import Reward, score
@@ -28,5 +29,11 @@ class Scores:
         """All ranks' rewards [groups, group, rewards], on every rank."""
         if self._worker:
             self._worker.shutdown()
-        rows = [row for batch in self._batches for row in batch().tolist()]
+        rows, failures = [], []
+        try:
+            rows = [row for batch in self._batches for row in batch().tolist()]
+        except InputError as error:
+            failures = [str(error)]
+        if failures := gather(failures):  # all ranks stop together, so that they can still save
+            raise StepFailed(failures[0])
         return torch.tensor(gather(rows)).unflatten(0, (-1, group_size))

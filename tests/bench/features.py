@@ -11,7 +11,8 @@ import random_models
 import torch
 from helpers import draw_text
 
-from common.config import build, load_config
+from common.components import build
+from common.config import load_config
 from common.hardware import default_device, uses_bf16
 from common.text import gb2312
 from idspect import Inspector, decompose, ids_reward

@@ -59,6 +59,8 @@ def test_polygons_survive_showing():
         ("p.csv", 'prompt,text\n"a sign,007\nb,8', "unbalanced quotes"),
         ("p.csv", "caption\n“a”", "no header row"),
         ("p.txt", "\n", "has no rows"),
+        ("p.csv", "x" * 200_000, "no header row"),
+        ("p.jsonl", r'{"prompt": "p", "text": "\ud83d"}', "row 1: half of a character"),
         ("p.txt", "“" * 30_000, "over 20000 characters"),
     ],
     ids=lambda value: value[:24],
@@ -68,7 +70,7 @@ def test_faults_name_file_row_and_cause(name, content, message):
         load(name, content)
 
 
-@pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-16-le"])
 def test_other_encodings_are_refused(encoding):
     with pytest.raises(InputError, match="UTF-8"):
         load("p.txt", "写着“你好”", encoding)

@@ -1,21 +1,22 @@
+import errno
 import json
 from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import save_file
 
 from common.checkpoints import read_checkpoint
 from common.errors import InputError
 from common.files import locked_folder, replacing, write_json
+from common.weights import write_tensors
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "file"
     path.write_text("old")
-    with pytest.raises(OSError), replacing(path) as partial:
+    with pytest.raises(OSError, match=r"disk full: .*file"), replacing(path) as partial:
         partial.write_text("half")
-        raise OSError("disk full")
+        raise OSError(errno.ENOSPC, "disk full")
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("file", "old")]
 
 
@@ -38,6 +39,7 @@ class TouchesAFile:
         ({"format": 99}, None, "format 99"),
         ({"format": 1}, 100, "damaged"),
         (TouchesAFile(), None, "more than"),
+        (torch.zeros(1), None, "damaged"),
     ],
 )
 def test_bad_checkpoints_are_refused(content, cut, message):
@@ -52,7 +54,6 @@ def test_bad_checkpoints_are_refused(content, cut, message):
 def test_files_are_plain_json_and_as_readable_as_any_other():
     write_json(Path("summary.json"), {"after": [float("nan"), -float("inf"), 0.5]})
     assert json.loads(Path("summary.json").read_text())["after"] == [None, None, 0.5]
-    with replacing(Path("weights")) as partial:
-        save_file({"a": torch.zeros(1)}, partial)
+    write_tensors(Path("weights"), {"a": torch.zeros(1)})
     Path("plain").touch()
     assert Path("weights").stat().st_mode == Path("plain").stat().st_mode

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from common.errors import InputError
 from common.fonts import default_face
-from common.text import gb2312, ned, normalize, quoted_spans
+from common.text import gb2312, ned, normalize, quoted_spans, without_quoted_spans
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,7 @@ from common.text import gb2312, ned, normalize, quoted_spans
         ("the baker's sign by the dogs' bowl", []),
         ("the baker’s sign says ‘Joe’s Bread’", ["Joe’s Bread"]),
         ("the baker's sign says 'Joe's Bread' in red", ["Joe's Bread"]),
+        ("the café's and the dogs' sign says 'Café's'", ["Café's"]),
         ("a '90s poster of the dogs' home", []),
         ('a "don\'t stop" sign, "" and " "', ["don't stop"]),
         ("牌子写着'你好'和‘再见’", ["你好", "再见"]),
@@ -52,3 +53,17 @@ def test_the_bundled_face_is_the_mainland_one_and_names_what_it_lacks():
     assert default_face().family == "Noto Sans CJK SC"
     with pytest.raises(InputError, match=r"U\+1F600"):
         default_face().check_covers("好😀")
+
+
+@given(st.text("ab é明'\"‘’“”「」9s", max_size=30))
+def test_any_prompt_gives_its_own_spans_in_order(prompt):
+    rest = prompt
+    for span in quoted_spans(prompt):
+        _, found, rest = rest.partition(span)
+        assert found and span == span.strip()
+    assert len(without_quoted_spans(prompt)) <= len(prompt)
+
+
+@given(st.lists(st.sampled_from(["it's", "dogs'", "l’été", "Joe’s", "café's", "a", "明"])))
+def test_apostrophes_alone_quote_nothing(words):
+    assert quoted_spans(" ".join(words)) == []

@@ -1,3 +1,4 @@
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from common.errors import InputError
 from common.text import gb2312
-from idspect import decompose
+from idspect import decompose, ids_reward
 from idspect.ids import OPERANDS, Node, parse, split_characters, tokenize
 from idspect.lexicon import Lexicon, gb18030, load_lexicon
 
@@ -72,3 +73,27 @@ def test_decompose_prints_the_tree_from_either_lexicon():
     Path("BAD.TXT").write_text(entries + "U+4ECE\t从\t^⿰人$(G)", "utf-8")
     result = run("idspect", "decompose", "明", "--lexicon", "BAD.TXT", status=2)
     assert "BAD.TXT, row 3: ⿰ lacks a part" in result.stderr
+
+
+@given(st.lists(st.sampled_from("⿰⿲⿾一人"), max_size=7))
+def test_any_tokens_are_one_tree_or_are_refused(tokens):
+    # In prefix order, places stay open until the last token and no longer.
+    open_places = list(accumulate((OPERANDS.get(token, 0) - 1 for token in tokens), initial=1))
+    if open_places[-1] == 0 and all(open_places[:-1]):
+        assert parse(tokens).tokens() == tokens
+    else:
+        with pytest.raises(InputError):
+            parse(tokens)
+
+
+def test_a_shared_placeholder_is_no_match():
+    lexicon = Lexicon.from_forms([("𠀀", "G", "⿰人？"), ("𠀁", "G", "⿰人？")])
+    assert ids_reward([lexicon.tokens("𠀀")], "𠀁", lexicon=lexicon) == 0
+
+
+def test_a_lexicon_may_nest_to_the_limit_but_not_explode():
+    Path("deep.txt").write_text(f"U+660E\t明\t^{'⿾' * 255}日$(G)", "utf-8")
+    assert "⿾ 日" in run("idspect", "decompose", "明", "--lexicon", "deep.txt").stdout
+    Path("bomb.txt").write_text(f"U+20000\t𠀀\t^{'⿰𠀀' * 100}𠀀$(G)", "utf-8")
+    result = run("idspect", "decompose", "明", "--lexicon", "bomb.txt", status=2)
+    assert "bomb.txt: 𠀀 expands to over 256 tokens" in result.stderr

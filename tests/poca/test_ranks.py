@@ -34,3 +34,12 @@ def test_two_ranks_give_the_gradient_of_one_and_resume(strategy, model_folder):
     torch.testing.assert_close(adapter("two"), adapter("one"), atol=5e-5, rtol=0)
     for alone, together in zip(untimed_metrics("one"), untimed_metrics("two"), strict=True):
         assert together == pytest.approx(alone, rel=0.01, abs=1e-5)
+
+
+def test_a_group_may_be_larger_than_a_batch_and_span_four_ranks():
+    write_prompts()
+    settings = [*TINY, "steps=1", "prompts_per_step=1", "group_size=6", "micro_batch=4"]
+    assert start("poca", "train", *settings, "out=four", "trainer.devices=4").wait(300) == 0
+    run("poca", "train", *settings, "out=one")
+    one, four = adam_momentum("one"), adam_momentum("four")
+    assert (one - four).norm() < 1e-3 * one.norm()

@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 
 .PHONY: setup train-poca train-idspect train-ids-reader pretrain-generator fonts garbling lexicon
-.PHONY: test lint ablations notebooks bench gpu-check
+.PHONY: test lint ablations notebooks try-wheel bench gpu-check
 
 setup: $(READY)
 
@@ -49,6 +49,9 @@ ablations: fonts
 notebooks: $(READY)
 	mkdir -p build/notebooks
 	$(BIN)/jupyter-execute --output='../build/notebooks/{notebook_name}' notebooks/*.ipynb
+
+try-wheel:
+	PYTHON=$(PYTHON) scripts/try_wheel.sh
 
 bench: $(READY)
 	$(BIN)/python tests/bench/run.py $(ARGS)

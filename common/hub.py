@@ -19,6 +19,7 @@ def model_folder(source: str, download: Callable[..., str]) -> Path:
     """Once all its files are cached, nothing touches the network."""
     if Path(source).exists():
         return Path(source)
+    _without_telemetry()
     with suppress(OSError):  # how the hub client says that some are missing
         return Path(download(source, local_files_only=True))
     with _explained(source, "and name the folder it prints"):
@@ -31,9 +32,17 @@ def hub_file(repository: str, name: str, setting: str) -> Path:
 
     if isinstance(cached := try_to_load_from_cache(repository, name), str):
         return Path(cached)
+    _without_telemetry()
     console.print(f"Downloading {name} from huggingface.co/{repository}, once")
     with _explained(f"{repository} {name}", f"and give the file as {setting}"):
         return Path(hf_hub_download(repository, name))
+
+
+def _without_telemetry() -> None:
+    """For it, the client would contact the hub even when told to use local files only."""
+    from huggingface_hub import constants
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True
 
 
 @contextmanager

@@ -82,7 +82,7 @@ def _read_table(path: Path) -> list[Curve]:
     runs = defaultdict(list)
     try:
         for row in csv.DictReader(io.StringIO(read_text(path))):
-            run = row.pop("arm"), int(row.pop("seed"))
+            run = row.pop("arm").removeprefix("'"), int(row.pop("seed"))
             runs[run].append({key: float(cell) for key, cell in row.items() if cell})
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path} is no table of curves") from None

@@ -24,7 +24,7 @@ def test_the_methods_share_only_common(package, forbidden):
     ("code", "heavy"),
     [
         ("import poca.cli, idspect.cli, idspect; idspect.decompose('明')", {"torch", "lightning"}),
-        ("from idspect import Inspector; Inspector()", {"lightning", "diffusers"}),
+        ("from idspect import Inspector; Inspector()", {"lightning", "diffusers", "timm"}),
         ("from poca import advantages", {"lightning", "diffusers"}),
     ],
 )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from timm.layers import DropPath
 from torch import Tensor, nn
 
 from idspect.reader.attention import HEAD_WIDTH, SelfAttention, feed_forward
@@ -30,7 +29,7 @@ class Block(nn.Module):
         self.mixer = LocalMixer(width) if local else GlobalMixer(width)
         self.mlp = feed_forward(width, mlp_ratio, nn.GELU())
         self.mixer_norm, self.mlp_norm = nn.LayerNorm(width, 1e-6), nn.LayerNorm(width, 1e-6)
-        self.drop = DropPath(drop_path)
+        self.drop = nn.Dropout3d(drop_path)  # given four dimensions, it drops whole samples
 
     def forward(self, grid: Tensor) -> Tensor:
         grid = self.mixer_norm(grid + self.drop(self.mixer(grid)))

@@ -123,3 +123,9 @@ def test_the_shipped_reader_sees_one_stroke():
     results = json.loads(run("idspect", "eval", "--damage", "--lines", "16", "--json").stdout)
     assert results["missing"]["intact_wins"] > 0.9 and results["missing"]["located"] > 0.8
     assert np.mean([kind["false_alarms"] for kind in results.values()]) < 0.04
+
+
+def test_the_reward_falls_as_damage_grows():
+    printed = run("idspect", "eval", "--growing-damage", "--lines", "6", "--json").stdout
+    intact, *_, worst = json.loads(printed).values()
+    assert intact["graded"] > 0.9 and 0.6 < worst["graded"] < 0.8 and worst["f1"] < intact["f1"]

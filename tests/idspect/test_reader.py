@@ -8,8 +8,10 @@ import pytest
 import torch
 from helpers import assert_identical, draw_text, run
 from safetensors.torch import load_file
+from timm.layers import DropPath
 from torch.nn import functional as F
 
+from common.curves import read_curves
 from common.run_log import read_metrics
 from idspect import Inspector, decompose
 from idspect.lexicon import load_lexicon
@@ -17,6 +19,7 @@ from idspect.reader.attention import attend
 from idspect.reader.evaluation import measure
 from idspect.reader.model import Reader, ReaderConfig
 from idspect.reader.nrtr import END
+from idspect.reader.svtr import Block
 from idspect.reader.training import ReaderTraining
 
 SMALL = """reader.widths=[32,32,64] reader.depths=[1,1,1] reader.decoder_depth=1 batch_size=16
@@ -39,6 +42,14 @@ def test_attention_equals_torchs(causal):
     inputs = torch.randn(3, 2, 2, 5, 32)
     stock = F.scaled_dot_product_attention(*inputs, is_causal=causal).transpose(1, 2).flatten(2)
     torch.testing.assert_close(attend(*inputs, causal), stock)
+
+
+def test_a_block_drops_paths_as_timm_does():
+    grid, results = torch.rand(16, 2, 3, 32), []
+    for drop in (Block(32, True, 2, 0.3).drop, DropPath(0.3)):
+        torch.manual_seed(0)
+        results.append(drop(grid))
+    torch.testing.assert_close(*results)
 
 
 def test_cached_decoding_equals_the_parallel_pass(random_reader):
@@ -137,3 +148,12 @@ def test_likelihoods_from_decoding_equal_those_of_a_second_pass():
     reused = reader.likelihoods([(reading, reading.tokens) for reading in readings])
     again = reader.likelihoods([(replace(r, tokens=[]), r.tokens) for r in readings])
     assert reused == pytest.approx(again, abs=1e-5) and min(reused) < 0.9999
+
+
+def test_a_study_of_readers_gives_one_table():
+    Path("fonts").mkdir()
+    small = "steps=1,batch_size=4,eval_lines=1,synth.fonts=fonts,wandb.mode=disabled"
+    printed = run("idspect", "ablate", "frequencies", "seeds=[0]", f"settings=[{small}]").stdout
+    natural, uniform = read_curves([Path("runs/ablations/reader")])
+    assert (natural.arm, uniform.arm) == ("natural", "uniform") and "Held out" in printed
+    assert natural.rows[-1]["loss/tokens"] != uniform.rows[-1]["loss/tokens"]

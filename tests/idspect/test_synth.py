@@ -13,6 +13,7 @@ from common.ocr import shared_ocr
 from common.text import ned
 from idspect.lexicon import ideographs, load_lexicon
 from idspect.synth.faces import draw_glyph
+from idspect.synth.frequencies import natural
 from idspect.synth.lines import IDSynth, SynthConfig, draw_line
 
 
@@ -78,3 +79,11 @@ def test_synth_writes_shards_and_resumes():
         assert Image.open(shard.extractfile("000000009.jpg")).format == "JPEG"
     assert label["ids"] == load_lexicon().decompose(label["text"])
     assert "other seed" in run("idspect", "synth", *settings, "seed=1", status=2).stderr
+
+
+def test_natural_frequencies_follow_running_text():
+    alphabet = ["的", "是", "鹰", "𠀀"]
+    drawn, _ = natural(alphabet).draw(20_000, np.random.default_rng(0))
+    commonest, common, rare, unknown = np.bincount(drawn, minlength=4)
+    # In published counts of modern Chinese, 的 is about 4% of all characters and 是 about 1.3%.
+    assert 2 < commonest / common < 5 and 0 < rare < common / 50 and unknown == 0

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import TINY, adapter, assert_identical, run, write_prompts
 from PIL import Image
@@ -9,11 +10,13 @@ from common.checkpoints import read_checkpoint
 from common.config import load_config
 from common.curves import Curve, read_curves
 from common.files import write_text
+from common.plots import plot_difficulty
 from common.run_log import read_metrics
 from common.studies import Study
-from common.tabulation import results
+from common.tabulation import beside, markdown, results
 from poca.compare import build_workspace
 from poca.config import PolicyConfig
+from poca.fronts import plot_fronts, read_groups
 from poca.parts import Judges
 
 
@@ -28,6 +31,17 @@ def test_results_by_hand():
     curves = [curve(0, 0.4, 10), curve(1, 0.8, 20)]
     assert results(curves)[1:] == [["base", "", "0.200", ""], ["a", "2", "0.600 ± 0.283", "15 ± 7"]]
     assert results(curves, at_seconds=10)[2][2] == "0.450 ± 0.071"
+    Path("paper.csv").write_text("arm,theirs\na,0.9\n")
+    lines = markdown(beside(results(curves), Path("paper.csv"))).splitlines()
+    assert lines[0].endswith("| theirs |") and lines[-1].endswith("| 15 ± 7 | 0.9 |")
+
+
+def test_the_ecdf_of_each_stage_by_hand():
+    def row(step, tenth):
+        return {"step": step} | {f"difficulty/score_from_0.{n}": n == tenth for n in range(10)}
+
+    lines = plot_difficulty([Curve("a", 0, [row(1, 2), {"step": 2}, row(3, 8)])]).axes[0].lines
+    assert [list(line.get_ydata()) for line in lines] == [[0] * 2 + [1] * 8, [0] * 8 + [1] * 2]
 
 
 def test_a_study_runs_resumes_and_is_compared():
@@ -41,7 +55,16 @@ def test_a_study_runs_resumes_and_is_compared():
     trained = adapter("study/a/seed-1")
     run("poca", "ablate", "study.yaml")
     assert_identical(adapter("study/a/seed-1"), trained)
-    assert [curve.arm for curve in read_curves([Path("study")])] == ["a", "'=b"] * 2
+    assert [curve.arm for curve in read_curves([Path("study")])] == ["a", "=b"] * 2
+    assert "\n'=b,0," in Path("study/curves.csv").read_text()
+    names, groups = read_groups(Path("study/a/seed-0/groups/step-000003.json"))
+    logged = read_metrics(Path("study/a/seed-0"))[-1]
+    assert groups.mean((0, 1)).tolist() == pytest.approx([logged[f"reward/{n}"] for n in names])
+    correlations = [np.corrcoef(group.T)[0, 1] for group in groups.numpy()]
+    assert logged["correlation/ocr_clip"] == pytest.approx(np.mean(correlations), abs=1e-4)
+    best, worst, _ = plot_fronts(names, groups[0]).axes[0].collections
+    assert best.get_offsets()[:, 0].max() == groups[0, :, 0].max()
+    assert worst.get_offsets()[:, 1].min() == groups[0, :, 1].min()
 
     state = read_checkpoint(Path("study/=b/seed-0/checkpoints/last.ckpt"))["PromptData"]
     assert max(max(items, default=0) for items in state["bins"]) < 9

@@ -53,7 +53,8 @@ def _rows(path: Path, column: str) -> Iterator[tuple[int, Any]]:
     if suffix in (".csv", ".tsv") or has_header:  # spreadsheets save tables as .txt too
         yield from _csv_rows(path, text, column)
         return
-    if suffix == ".json" and not re.fullmatch(r"\{.*\}", first_line):
+    is_one_value = suffix == ".json" and not re.fullmatch(r"\{.*\}", first_line)
+    if is_one_value or (suffix == ".jsonl" and first_line.startswith("[")):
         content = _json_at(path, 1, text)
         yield from enumerate(content if isinstance(content, list) else [content], 1)
         return

@@ -25,6 +25,7 @@ def load(name, content, encoding="utf-8"):
         ("p.jsonl", "\n\n".join(map(json.dumps, ROWS))),
         ("p.json", "\n".join(map(json.dumps, ROWS))),
         ("p.json", json.dumps(ROWS, indent=2)),
+        ("p.jsonl", json.dumps(ROWS)),
         ("p.csv", 'prompt,text\n"a sign, red",007\n写着“你好”和“no”,\n'),
         ("提示.CSV", "My prompts;\n\n Prompt ;TARGET\na sign, red;007\n;\n写着“你好”和“no”\n"),
         ("p.tsv", 'text\tprompt\n007\ta sign, red\n["你好", "no"]\t写着“你好”和“no”\n'),

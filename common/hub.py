@@ -22,7 +22,7 @@ def model_folder(source: str, download: Callable[..., str]) -> Path:
     _without_telemetry()
     with suppress(OSError):  # how the hub client says that some are missing
         return Path(download(source, local_files_only=True))
-    with _explained(source, "and name the folder it prints"):
+    with _explained(source, "name the folder that it prints"):
         return Path(download(source))
 
 
@@ -34,7 +34,7 @@ def hub_file(repository: str, name: str, setting: str) -> Path:
         return Path(cached)
     _without_telemetry()
     console.print(f"Downloading {name} from huggingface.co/{repository}, once")
-    with _explained(f"{repository} {name}", f"and give the file as {setting}"):
+    with _explained(f"{repository} {name}", f"give the file as {setting}"):
         return Path(hf_hub_download(repository, name))
 
 
@@ -50,8 +50,11 @@ def _explained(what: str, advice: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub client raises its HTTP library's errors too
+        from huggingface_hub.constants import HF_HUB_CACHE
+
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"cannot get {what} from huggingface.co ({cause}). "
-            f"Where the hub can be reached, run `hf download {what}`, {advice}"
+            f"Where the hub can be reached, run `hf download {what}`. "
+            f"Then copy its models--… folder into {HF_HUB_CACHE}, or {advice}"
         ) from None

@@ -9,6 +9,7 @@ arms:
   pareto-alone: [curriculum=null]
   one-stage: ["curriculum.stages=[[0.37,0.46,0.17]]"]  # the mean of the three stages
   full: []
+  hard-first: ["curriculum.stages=[[0.1,0.3,0.6],[0.1,0.5,0.4],[0.3,0.6,0.1]]"]  # the mirror image
   # Scoring every prompt is what makes the number of prompts matter.
   50-prompts: [max_prompts=50, curriculum.pool=null]
   250-prompts: [max_prompts=250, curriculum.pool=null]

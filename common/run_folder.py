@@ -10,7 +10,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from common.components import TARGET
-from common.config import explained, flatten
+from common.config import ConfigT, explained, flatten, load_config
 from common.errors import require
 from common.files import check_format, locked_folder, read_text, write_text
 from common.ranks import is_first_process
@@ -59,6 +59,19 @@ def claim(config: RunConfig) -> Iterator[Path]:
 def newest_checkpoint(folder: Path) -> Path | None:
     paths = folder / CHECKPOINT, folder / PREVIOUS_CHECKPOINT
     return next((path for path in paths if path.exists()), None)
+
+
+def named_run(arguments: Sequence[str]) -> Path | None:
+    """The run whose own config a training command starts from, if it does."""
+    file = Path(arguments[0] if arguments else "")
+    return file.parent if file.name == CONFIG and newest_checkpoint(file.parent) else None
+
+
+def load_settings(schema: type[ConfigT], arguments: Sequence[str], presets: str) -> ConfigT:
+    """A run's own config goes on in that folder, also after it was moved or copied."""
+    if run := named_run(arguments):
+        arguments = [arguments[0], f"out={run}", *arguments[1:]]
+    return load_config(schema, arguments, presets)
 
 
 def _stored_settings(folder: Path) -> dict[str, Any]:

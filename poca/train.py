@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
-from common.config import load_config
 from common.console import console, warn
 from common.curriculum import Curriculum
 from common.ranks import is_first_process
 from common.report import draw_report, print_before_after
-from common.run_folder import CONFIG, REPORT, claim, newest_checkpoint
+from common.run_folder import REPORT, claim, load_settings, named_run
 from common.training import fit
 from poca.config import PolicyConfig
 from poca.data import PromptData
@@ -19,10 +17,9 @@ from poca.trust import check_trusted
 
 
 def configure(arguments: Sequence[str]) -> tuple[PolicyConfig, Drawing, Judges]:
-    file = Path(arguments[0] if arguments else "")
-    if file.name == CONFIG and newest_checkpoint(file.parent):
-        check_trusted(load_config(PolicyConfig, [str(file)], presets="poca").parts, file.parent)
-    config = load_config(PolicyConfig, arguments, presets="poca")
+    if run := named_run(arguments):
+        check_trusted(load_settings(PolicyConfig, arguments[:1], presets="poca").parts, run)
+    config = load_settings(PolicyConfig, arguments, presets="poca")
     return config, Drawing.from_config(config), Judges.from_config(config)
 
 

@@ -9,13 +9,12 @@ from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 from torch.nn import functional as F
 
-from common.config import load_config
 from common.console import console
 from common.curriculum import Curriculum, CurriculumConfig
 from common.errors import require, require_between, require_positive
 from common.ranks import is_first_process, map_shared
 from common.report import draw_report, print_before_after
-from common.run_folder import claim
+from common.run_folder import claim, load_settings
 from common.seeds import pick, rng_for
 from common.supervised import SupervisedConfig, SupervisedModule
 from common.training import fit
@@ -123,7 +122,7 @@ class ReaderTraining(SupervisedModule):
 
 
 def configure(arguments: Sequence[str]) -> ReaderTrainingConfig:
-    return load_config(ReaderTrainingConfig, arguments, presets="reader")
+    return load_settings(ReaderTrainingConfig, arguments, presets="reader")
 
 
 def train(arguments: Sequence[str]) -> None:

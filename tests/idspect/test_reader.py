@@ -151,7 +151,6 @@ def test_likelihoods_from_decoding_equal_those_of_a_second_pass():
 
 
 def test_a_study_of_readers_gives_one_table():
-    Path("fonts").mkdir()
     small = "steps=1,batch_size=4,eval_lines=1,synth.fonts=fonts,wandb.mode=disabled"
     printed = run("idspect", "ablate", "frequencies", "seeds=[0]", f"settings=[{small}]").stdout
     natural, uniform = read_curves([Path("runs/ablations/reader")])

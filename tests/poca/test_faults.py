@@ -138,3 +138,10 @@ def test_a_second_run_on_a_folder_in_use_changes_nothing():
     with locked_folder(Path("run"), "config.yaml"):
         assert "another run is writing to run" in train("steps=9", status=2).stderr
     assert Path("run/config.yaml").read_bytes() == config
+
+
+def test_a_moved_run_resumes_where_it_now_is():
+    train("steps=2")
+    Path("run").rename("moved")
+    run("poca", "train", "moved/config.yaml", "steps=3")
+    assert len(untimed_metrics("moved")) == 4 and not Path("run").exists()

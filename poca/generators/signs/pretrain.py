@@ -11,13 +11,12 @@ import torch
 from torch import Tensor
 from torch.utils.data import default_collate
 
-from common.config import load_config
 from common.console import console
 from common.data import StepData
 from common.errors import require, require_positive
 from common.fonts import FONT_FOLDER, Face
 from common.ranks import is_first_process, my_share
-from common.run_folder import claim
+from common.run_folder import claim, load_settings
 from common.seeds import pick, rng_for
 from common.supervised import SupervisedConfig, SupervisedModule
 from common.text import gb2312
@@ -133,7 +132,7 @@ class SignPretraining(SupervisedModule):
 
 
 def pretrain(arguments: Sequence[str]) -> None:
-    config = load_config(PretrainConfig, arguments, presets="generator")
+    config = load_settings(PretrainConfig, arguments, presets="generator")
     with claim(config):
         torch.manual_seed(config.seed)
         module = SignPretraining(config)

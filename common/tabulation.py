@@ -59,4 +59,6 @@ def print_results(curves: Sequence[Curve]) -> None:
         table = Table(*heading, title=f"Held out, {title}")
         for row in rows:
             table.add_row(*row)
-        stdout.print(table)
+        # In a narrow terminal, lines may wrap but no figure is cut short.
+        table.width = stdout.measure(table, options=stdout.options.update(width=10_000)).maximum
+        stdout.print(table, crop=False)

@@ -154,5 +154,8 @@ def test_a_study_of_readers_gives_one_table():
     small = "steps=1,batch_size=4,eval_lines=1,synth.fonts=fonts,wandb.mode=disabled"
     printed = run("idspect", "ablate", "frequencies", "seeds=[0]", f"settings=[{small}]").stdout
     natural, uniform = read_curves([Path("runs/ablations/reader")])
-    assert (natural.arm, uniform.arm) == ("natural", "uniform") and "Held out" in printed
+    assert (natural.arm, uniform.arm) == (
+        "natural",
+        "uniform",
+    ) and "unseen_characters_exact" in printed
     assert natural.rows[-1]["loss/tokens"] != uniform.rows[-1]["loss/tokens"]

@@ -14,7 +14,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from common.console import warn
 from common.data import StepData
 from common.errors import InputError, StepFailed
-from common.files import FORMAT, check_format, replacing
+from common.files import FORMAT, check_format, keeping_old, replacing
 from common.ranks import gather
 
 
@@ -47,7 +47,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         kept = {key: value for key, value in checkpoint.items() if key != "loops"}
         content = BytesIO()  # torch would hide the cause of a failed write
         torch.save({**kept, "format": FORMAT}, content)
-        with replacing(Path(path), keep_old_as=self.previous) as partial:
+        with keeping_old(Path(path), self.previous), replacing(Path(path)) as partial:
             partial.write_bytes(content.getbuffer())
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:

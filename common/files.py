@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +17,7 @@ MAX_TEXT_BYTES = 2**31
 
 
 @contextmanager
-def replacing(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     """Yield a path beside `path` to write to; move it into place once it is on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial.{path.name}")
@@ -24,13 +25,29 @@ def replacing(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
-        if keep_old_as and path.exists():
-            path.replace(keep_old_as)
         partial.replace(path)
     except OSError as error:  # a full disk's error names no file
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def keeping_old(path: Path, backup: Path) -> Iterator[None]:
+    """What `path` held before the block becomes `backup` after it. Neither is ever missing."""
+    held = backup.with_name(f".partial.{backup.name}")
+    held.unlink(missing_ok=True)
+    try:
+        if path.exists():
+            try:
+                held.hardlink_to(path)
+            except OSError:  # some network and removable drives have no links
+                shutil.copyfile(path, held)
+        yield
+        if held.exists():
+            held.replace(backup)
+    finally:
+        held.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 import errno
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
 
 from common.checkpoints import read_checkpoint
 from common.errors import InputError
-from common.files import locked_folder, replacing, write_json
+from common.files import keeping_old, locked_folder, replacing, write_json
 from common.weights import write_tensors
 
 
@@ -18,6 +19,25 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         partial.write_text("half")
         raise OSError(errno.ENOSPC, "disk full")
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("file", "old")]
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_file_and_its_backup_are_never_missing(has_links, monkeypatch):
+    path, backup, move = Path("last"), Path("previous"), Path.replace
+    path.write_text("2")
+    backup.write_text("1")
+    seen = []
+
+    def watched(source, target):
+        move(source, target)
+        seen.append(path.read_text() + backup.read_text())
+
+    monkeypatch.setattr(Path, "replace", watched)
+    if not has_links:
+        monkeypatch.setattr(Path, "hardlink_to", Mock(side_effect=PermissionError))
+    with keeping_old(path, backup), replacing(path) as partial:
+        partial.write_text("3")
+    assert seen == ["31", "32"] and sorted(Path().iterdir()) == [path, backup]
 
 
 def test_a_folder_has_one_writer_and_is_never_someone_elses(tmp_path):

@@ -28,7 +28,7 @@ pretrain-generator: $(READY) $(if $(ARGS),,fonts)
 	$(if $(ARGS),,$(BIN)/poca pretrain typefaces)
 
 fonts: $(READY)
-	scripts/get_fonts.sh "$$($(BIN)/python -c 'from common.fonts import FONT_FOLDER; print(FONT_FOLDER)')"
+	scripts/get_fonts.sh "$$($(BIN)/python -c 'from common.text.fonts import FONT_FOLDER; print(FONT_FOLDER)')"
 
 garbling: fonts
 	$(BIN)/python scripts/collect_garbling.py runs/garbling 7000

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from common.console import Settings, new_app, reports_errors
 from common.errors import require
-from common.files import check_is_no_input
+from common.io.files import check_is_no_input
 
 app = new_app("Check the Chinese characters in a picture, component by component.")
 
@@ -24,8 +24,8 @@ MatchingOption = Literal["graded", "crop", "consistency", "concatenation", "char
 @reports_errors
 def decompose(text: str, lexicon: LexiconOption = None) -> None:
     """Print each ideograph's tokens and its tree of components."""
-    from idspect.display import print_trees
-    from idspect.lexicon import load_lexicon
+    from idspect.lexicon.table import load_lexicon
+    from idspect.reports.display import print_trees
 
     print_trees(text, load_lexicon(lexicon))
 
@@ -43,11 +43,11 @@ def inspect(
     semantic_weight: float = 0.5,
 ) -> None:
     """Show what was read in each glyph, and with --text the reward."""
-    from common.images import save_picture
-    from idspect.display import print_report
-    from idspect.drawing import draw_report
-    from idspect.inspector import Inspector
-    from idspect.lexicon import load_lexicon
+    from common.ocr.pictures import save_picture
+    from idspect.judge.inspector import Inspector
+    from idspect.lexicon.table import load_lexicon
+    from idspect.reports.display import print_report
+    from idspect.reports.drawing import draw_report
 
     if output:
         check_is_no_input(output, [image])
@@ -75,8 +75,8 @@ def score(
     semantic_weight: float = 0.5,
 ) -> None:
     """Score a folder of pictures, or a manifest with `image` and `text`."""
-    from idspect.batch import score
-    from idspect.inspector import Inspector
+    from idspect.commands.score import score
+    from idspect.judge.inspector import Inspector
 
     score(
         Inspector(reader, lexicon, matching, semantic_weight), source, text or [], prompts, output
@@ -96,7 +96,7 @@ def serve(
     semantic_weight: float = 0.5,
 ) -> None:
     """Serve the reward over HTTP, in Flow-Factory's remote protocol."""
-    from idspect.inspector import Inspector
+    from idspect.judge.inspector import Inspector
     from idspect.plugins.server import serve
 
     serve(Inspector(reader, lexicon, matching, semantic_weight, device), host, port, max_megabytes)
@@ -124,7 +124,7 @@ def train(settings: Settings = None) -> None:
 @reports_errors
 def ablate(settings: Settings = None) -> None:
     """Train a reader for each arm of a study (frequencies or a file). The same command resumes."""
-    from common.studies import run_study
+    from common.runs.studies import run_study
     from idspect.reader.training import configure, train
 
     run_study(settings or [], "ablations/reader", configure, train)
@@ -144,11 +144,11 @@ def evaluate(
     lexicon: LexiconOption = None,
 ) -> None:
     """Measure a reader on your own line crops, or else on held-out synthetic ones."""
-    from idspect.display import print_measures
-    from idspect.inspector import Inspector
-    from idspect.lexicon import load_lexicon
-    from idspect.pair_test import growing_damage, pair_test
+    from idspect.commands.pair_test import growing_damage, pair_test
+    from idspect.judge.inspector import Inspector
+    from idspect.lexicon.table import load_lexicon
     from idspect.reader.evaluation import evaluate
+    from idspect.reports.display import print_measures
 
     require(
         damage + growing + bool(manifest) < 2, "choose a manifest, --damage or --growing-damage"

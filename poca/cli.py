@@ -19,7 +19,7 @@ BestOption = Annotated[bool, Option("--best", help="Use the best-evaluated adapt
 @reports_errors
 def train(settings: Settings = None) -> None:
     """Post-train with GRPO. The same command resumes an unfinished run."""
-    from poca.train import train
+    from poca.commands.train import train
 
     train(settings or [])
 
@@ -46,7 +46,7 @@ def sample(
         (prompt or prompts) and len(runs) < 2, 'expected [RUN] "PROMPT" or [RUN] --prompts FILE'
     )
     require(runs or not best, "--best needs a RUN")
-    from poca.sample import sample
+    from poca.commands.sample import sample
 
     output = output or Path("samples" if prompts else "picture.png")
     run = Path(runs[0]) if runs else None
@@ -64,7 +64,7 @@ def export(
     best: BestOption = False,
 ) -> None:
     """Write a run's adapter for stock diffusers or ComfyUI, or merge it into the network."""
-    from poca.export import export
+    from poca.commands.export import export
 
     export(run, kind, output, best)
 
@@ -86,8 +86,8 @@ def evaluate(
 @reports_errors
 def ablate(settings: Settings = None) -> None:
     """Train each arm of a study (poca, idspect or a file). The same command resumes."""
-    from common.studies import run_study
-    from poca.train import configure, train
+    from common.runs.studies import run_study
+    from poca.commands.train import configure, train
 
     run_study(settings or [], "ablations", configure, train)
 
@@ -101,7 +101,7 @@ def compare(
     output: Annotated[Path, Option("--output", "-o")] = Path("curves.png"),
 ) -> None:
     """Draw runs' curves. Runs that differ only in their seed become one band."""
-    from poca.compare import compare
+    from poca.commands.compare import compare
 
     compare(runs, metric or [], against, output)
 
@@ -110,7 +110,7 @@ def compare(
 @reports_errors
 def workspace(entity: str, project: str = "poca-idspect") -> None:
     """Create a view for comparing reward curves in your W&B account. This goes online."""
-    from poca.compare import create_workspace
+    from poca.commands.compare import create_workspace
 
     create_workspace(entity, project)
 
@@ -128,7 +128,7 @@ def pretrain(settings: Settings = None) -> None:
 @reports_errors
 def show(file: Annotated[str, Argument(help="A prompt file, or builtin:signs.")]) -> None:
     """Print the prompts as they are understood, as JSON Lines."""
-    from poca.builtin_prompts import open_prompts
+    from poca.datasets.builtin import open_prompts
 
     for prompt in open_prompts(file):
         print(prompt.to_json())

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from common.components import TARGET, Component
-from common.curriculum import CurriculumConfig
+from common.config.parts import TARGET, Component
+from common.config.run import RunConfig
 from common.errors import require, require_between, require_positive
-from common.run_config import RunConfig
+from common.training.curriculum import CurriculumConfig
 
 _SIGNS = "poca.generators.signs.generator.SignGenerator"
 _OCR = "poca.rewards.ocr.OcrReward"

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import torch
 
-from common.components import Component, build
-from common.config import load_config
+from common.config.hardware import uses_bf16
+from common.config.loading import load_config
+from common.config.parts import Component, build
 from common.errors import InputError, require
-from common.hardware import uses_bf16
-from common.prompts import Prompt
-from common.run_folder import CONFIG
-from poca.adapter import BEST_ADAPTER, LATEST_ADAPTER, read_adapter
+from common.runs.folder import CONFIG
+from common.text.prompts import Prompt
 from poca.config import PolicyConfig
 from poca.generators import Generator, Loading
 from poca.objectives import Objective
 from poca.pareto import Advantage
-from poca.policy import Policy
+from poca.policy.adapter import BEST_ADAPTER, LATEST_ADAPTER, read_adapter
+from poca.policy.rollout import Policy
 from poca.rewards import Reward
 from poca.samplers import Sampler
 from poca.trust import check_trusted

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
-from common.components import TARGET, Component
+from common.config.parts import TARGET, Component
 from common.errors import require
 
 OURS = "poca", "idspect"

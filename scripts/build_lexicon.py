@@ -4,7 +4,7 @@ import gzip
 import sqlite3
 import sys
 
-from idspect.lexicon import TABLE, Lexicon
+from idspect.lexicon.table import TABLE, Lexicon
 
 if __name__ == "__main__":
     forms = sqlite3.connect(sys.argv[1]).execute("SELECT UCS, source, IDS FROM ids ORDER BY rowid")

@@ -15,18 +15,18 @@ import numpy as np
 import torch
 from rich.progress import track
 
-from common.config import load_config
-from common.files import write_text
-from common.fonts import default_face
-from common.images import to_pil
+from common.config.loading import load_config
+from common.io.files import write_text
+from common.ocr.pictures import to_pil
 from common.seeds import pick, rng_for
-from poca.builtin_prompts import common_characters, sign
+from common.text.fonts import default_face
 from poca.config import PolicyConfig
-from poca.evaluation import fixed_requests
+from poca.datasets.builtin import common_characters, sign
 from poca.generators.signs.fidelity import drawn_ink
 from poca.generators.signs.layout import draw_in_face, lay_out
 from poca.generators.signs.pretrain import SIZE, PretrainConfig
 from poca.parts import Drawing
+from poca.training.evaluation import fixed_requests
 
 BATCH = 20
 HINTS, VARIETIES = (8, 10, 12, 14, 16, 16, 16, 16), (0, 0, 0.3, 0.5, 0.7, 0.7, 1)

@@ -13,9 +13,9 @@ import random_models
 import torch
 from transformers import Qwen2_5_VLConfig
 
-from common.run_log import read_metrics
+from common.runs.log import read_metrics
+from poca.commands.train import train
 from poca.generators import checkpoints, latent
-from poca.train import train
 
 PRESETS = {"anytext-poca": "anytext"} | dict.fromkeys(
     ["qwen-idspect", "qwen-fast", "qwen-poca"], "qwen"

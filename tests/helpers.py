@@ -12,9 +12,9 @@ from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 from typer.testing import CliRunner
 
-from common.config import load_config
-from common.fonts import default_face
-from common.run_log import read_metrics
+from common.config.loading import load_config
+from common.runs.log import read_metrics
+from common.text.fonts import default_face
 from poca.config import PolicyConfig
 from poca.parts import Drawing
 

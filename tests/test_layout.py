@@ -8,16 +8,21 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
 @pytest.mark.parametrize(
     ("package", "forbidden"),
     [("poca", {"idspect"}), ("idspect", {"poca"}), ("common", {"poca", "idspect"})],
 )
 def test_the_methods_share_only_common(package, forbidden):
     for path in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [getattr(node, "module", None) or alias.name for alias in node.names]
-                assert forbidden.isdisjoint(name.split(".")[0] for name in names), path
+        assert forbidden.isdisjoint(name.split(".")[0] for name in imported(path)), path
 
 
 @pytest.mark.parametrize(
@@ -41,3 +46,22 @@ def test_shipped_files_stay_under_16_mib():
     ]
     assert len(weights) == 3
     assert max(path.stat().st_size for path in weights) < 16 * 2**20
+
+
+# Each room may import those before it.
+ROOMS = {
+    "common": "errors lazy seeds batches processes console io text config ocr runs training",
+    "idspect": "lexicon manifests synth reader judge reports plugins commands cli",
+    "poca": "samplers objectives pareto config generators rewards policy trust parts benchmarks "
+    "datasets training commands cli",
+}
+
+
+@pytest.mark.parametrize("package", ROOMS)
+def test_imports_run_one_way_between_rooms(package):
+    order = ROOMS[package].split()
+    for path in (ROOT / package).rglob("*.py"):
+        room = path.relative_to(ROOT / package).parts[0].removesuffix(".py")
+        if room != "__init__":
+            used = {name.split(".")[1] for name in imported(path) if name.startswith(f"{package}.")}
+            assert used <= set(order[: order.index(room) + 1]), path

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from common.errors import InputError
-from common.prompts import target_of
+from common.text.targets import target_of
 
 
 def targets_of(

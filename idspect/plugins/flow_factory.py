@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from flow_factory.rewards.abc import PointwiseRewardModel, RewardModelOutput
 
-from idspect.inspector import Inspector
+from idspect.judge.inspector import Inspector
 from idspect.plugins import targets_of
 
 

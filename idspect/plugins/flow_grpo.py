@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from idspect.inspector import Inspector
+from idspect.judge.inspector import Inspector
 from idspect.plugins import targets_of
 
 

@@ -6,9 +6,9 @@ from typing import Any
 from torch import Tensor
 from torchmetrics import MeanMetric
 
-from common.images import ImageLike
-from idspect.inspector import Inspector
-from idspect.scoring import Text
+from common.ocr.pictures import ImageLike
+from idspect.judge.inspector import Inspector
+from idspect.judge.scoring import Text
 
 
 class IDSpectScore(MeanMetric):

@@ -18,8 +18,8 @@ from starlette.routing import Route
 
 from common.console import console, warn
 from common.errors import InputError, require
-from common.images import to_pil
-from idspect.inspector import Inspector
+from common.ocr.pictures import to_pil
+from idspect.judge.inspector import Inspector
 from idspect.plugins import targets_of
 
 MAX_PICTURES, MAX_TOTAL_PIXELS = 1024, 300_000_000  # in one request

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from common.ranks import batched
-from common.text import is_ideograph
+from common.batches import batched
+from common.text.characters import is_ideograph
 from idspect.reader.critic import clues
 from idspect.reader.model import LINES_PER_BATCH, Reader
 from idspect.synth.lines import IDSynth

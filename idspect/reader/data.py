@@ -8,15 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from common.data import StepData
-from common.ranks import my_share
+from common.ocr.pictures import lying, lying_boxes
 from common.seeds import pick, rng_for
-from common.supervised import SupervisedConfig
-from common.text import is_ideograph
+from common.text.characters import is_ideograph
+from common.training.data import StepData
+from common.training.ranks import my_share
+from common.training.supervised import SupervisedConfig
 from idspect.reader.examples import Example
 from idspect.reader.locator import STRIDE, column_targets, to_strip
 from idspect.reader.model import Reader
-from idspect.reader.windows import glyph_windows, line_window, lying, lying_boxes
+from idspect.reader.windows import glyph_windows, line_window
 from idspect.synth.damage import INVENTED
 from idspect.synth.lines import IDSynth, Line
 

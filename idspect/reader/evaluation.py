@@ -8,13 +8,13 @@ from rapidfuzz.distance import Levenshtein
 from rich.progress import track
 
 from common.console import console, warn
-from common.fonts import Face
-from common.images import to_array
+from common.ocr.pictures import to_array
 from common.seeds import pick, rng_for
-from common.text import gb2312
-from idspect.batch import read_manifest
-from idspect.ids import split_characters
-from idspect.lexicon import Lexicon, ideographs
+from common.text.characters import gb2312
+from common.text.fonts import Face
+from idspect.lexicon.ids import split_characters
+from idspect.lexicon.table import Lexicon, ideographs
+from idspect.manifests import read_manifest
 from idspect.reader.model import Reader
 from idspect.synth.lines import IDSynth, Line, SynthConfig, draw_line
 

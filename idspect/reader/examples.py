@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from common.errors import InputError, require
-from common.images import to_array
-from common.tables import Row, load_records
+from common.io.tables import Row, load_records
+from common.ocr.pictures import to_array
 
 
 @dataclass(frozen=True)

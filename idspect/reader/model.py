@@ -15,18 +15,18 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from common.batches import batched
 from common.errors import InputError, require, require_between, require_positive
-from common.files import FORMAT, check_format
-from common.images import is_column
-from common.ranks import batched
-from common.weights import load_state, write_tensors
-from idspect.ids import FAULT
+from common.io.files import FORMAT, check_format
+from common.io.weights import load_state, write_tensors
+from common.ocr.pictures import is_column, lying, lying_boxes
+from idspect.lexicon.ids import FAULT
 from idspect.reader.attention import HEAD_WIDTH
 from idspect.reader.critic import Critic
 from idspect.reader.locator import Locator
 from idspect.reader.nrtr import END, NRTR, ROW_STEP
 from idspect.reader.svtr import SVTRv2
-from idspect.reader.windows import glyph_windows, line_window, lying, lying_boxes
+from idspect.reader.windows import glyph_windows, line_window
 
 Result = TypeVar("Result")
 WEIGHTS_NAME = "reader.safetensors"

@@ -10,16 +10,17 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from common.console import console
-from common.curriculum import Curriculum, CurriculumConfig
 from common.errors import require, require_between, require_positive
-from common.ranks import is_first_process, map_shared
-from common.report import draw_report, print_before_after
-from common.run_folder import claim, load_settings
+from common.processes import is_first_process
+from common.runs.folder import claim, load_settings
+from common.runs.report import draw_report, print_before_after
 from common.seeds import pick, rng_for
-from common.supervised import SupervisedConfig, SupervisedModule
-from common.training import fit
-from idspect.ids import FAULT
-from idspect.lexicon import load_lexicon
+from common.training.curriculum import Curriculum, CurriculumConfig
+from common.training.harness import fit
+from common.training.ranks import map_shared
+from common.training.supervised import SupervisedConfig, SupervisedModule
+from idspect.lexicon.ids import FAULT
+from idspect.lexicon.table import load_lexicon
 from idspect.reader.calibration import calibrate
 from idspect.reader.data import ReaderData
 from idspect.reader.evaluation import measure_lines, synthetic_sets

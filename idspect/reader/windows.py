@@ -3,17 +3,10 @@
 import cv2
 import numpy as np
 
+from common.ocr.pictures import lying
+
 HEIGHT = 32  # of a whole line's window
 MARGIN = 0.08  # around a glyph's box, as a share of its size
-
-
-def lying(picture: np.ndarray) -> np.ndarray:
-    """Swap x and y, which makes a column look like a line. Its own inverse."""
-    return np.ascontiguousarray(picture.swapaxes(0, 1))
-
-
-def lying_boxes(boxes: np.ndarray) -> np.ndarray:
-    return boxes[:, [1, 0, 3, 2]]
 
 
 def glyph_windows(picture: np.ndarray, boxes: np.ndarray, side: int) -> np.ndarray:

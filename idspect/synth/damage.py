@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from common.seeds import pick
-from idspect.ids import FAULT, Node
-from idspect.lexicon import Lexicon
+from idspect.lexicon.ids import FAULT, Node
+from idspect.lexicon.table import Lexicon
 from idspect.synth.faces import EM, Fault, Glyph
 from idspect.synth.sketches import ZOOM, Sketch
 

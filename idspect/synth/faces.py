@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from common.errors import InputError, require
-from common.fonts import FONT_FOLDER, Face, default_face
+from common.text.fonts import FONT_FOLDER, Face, default_face
 
 EM = 40  # pixels
 CELL = 56  # side of the square that one glyph is drawn in

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from common.errors import InputError
-from common.mixture import Mixture
-from common.text import gb2312
+from common.text.characters import gb2312
+from common.training.mixture import Mixture
 
 BINS_PER_OCTAVE = 4  # so a character's share is within a fifth of its frequency
 

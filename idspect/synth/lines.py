@@ -9,12 +9,12 @@ from typing import Literal
 import numpy as np
 
 from common.errors import require, require_between
-from common.fonts import FONT_FOLDER, Face
-from common.mixture import Mixture
+from common.ocr.pictures import lying, lying_boxes
 from common.seeds import pick, rng_for, seed_for
-from common.text import gb2312, is_ideograph
-from idspect.lexicon import Lexicon, gb18030
-from idspect.reader.windows import lying, lying_boxes
+from common.text.characters import gb2312, is_ideograph
+from common.text.fonts import FONT_FOLDER, Face
+from common.training.mixture import Mixture
+from idspect.lexicon.table import Lexicon, gb18030
 from idspect.synth import frequencies, scene, typeset, wear
 from idspect.synth.faces import Fault, Glyph, draw_glyph, find_faces
 from idspect.synth.scribe import Scribe

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageOps
 
-from common.fonts import Face
 from common.seeds import pick, rng_for
+from common.text.fonts import Face
 from idspect.synth.faces import Glyph
 from idspect.synth.lines import render
 from idspect.synth.scribe import Scribe

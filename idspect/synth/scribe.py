@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from common.fonts import Face
 from common.seeds import pick
+from common.text.fonts import Face
 from idspect.synth.damage import INVENTED, STROKE_DAMAGE, SWAPPED, harm_strokes, invent, swap
 from idspect.synth.faces import Glyph
 from idspect.synth.sketches import Sketch, StrokeSketch

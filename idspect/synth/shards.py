@@ -16,12 +16,12 @@ import cv2
 from PIL import Image
 from rich.progress import track
 
-from common.config import load_config
+from common.config.loading import load_config
 from common.console import console
 from common.errors import require_positive
-from common.files import replacing
-from common.jobs import claim_job
-from idspect.lexicon import load_lexicon
+from common.io.files import replacing
+from common.io.jobs import claim_job
+from idspect.lexicon.table import load_lexicon
 from idspect.synth.lines import IDSynth, SynthConfig
 
 DESCRIPTION = "dataset.json"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from common.fonts import Face
+from common.text.fonts import Face
 from idspect.synth.faces import CELL, EM, Box, Fault, Glyph, draw_ink, ideograph_box
 from idspect.synth.skeleton import split_off_stroke
 from idspect.synth.strokes import Anatomy

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from common.errors import InputError
-from idspect.ids import Node
-from idspect.lexicon import Lexicon
+from idspect.lexicon.ids import Node
+from idspect.lexicon.table import Lexicon
 
 ARCHIVE = "hanzi-writer-data*.tgz"
 SIDE, TOP = 1024, 900  # of the data's square, whose y runs upwards

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from common.components import TARGET, Component
-from common.endpoint import Endpoint
+from common.config.parts import TARGET, Component
 from common.errors import require_positive
+from common.io.endpoint import Endpoint
 
 
 @dataclass

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Literal
 
 from common.errors import require
-from common.files import read_text
-from common.prompts import Prompt
-from common.tables import Row, load_records
-from common.text import is_ideograph
-from poca.datasets.anyword import read_entries
+from common.io.files import read_text
+from common.io.tables import Row, load_records
+from common.text.characters import is_ideograph
+from common.text.prompts import Prompt
+from poca.benchmarks.anyword import read_entries
 
 Kind = Literal["AnyText-benchmark", "LongText-Bench", "GenTextEval"]
 MAX_LINES = MAX_CHARACTERS = 20  # AnyText's

@@ -7,19 +7,19 @@ from typing import Any
 
 from torchvision.transforms.functional import to_tensor
 
-from common.components import TARGET, Component, build
-from common.endpoint import Endpoint, json_field
-from common.files import read_text
-from common.hardware import default_device
-from common.images import to_pil
-from common.prompts import Prompt
-from common.run_config import TrainerConfig
-from common.text import normalize
+from common.config.hardware import default_device
+from common.config.parts import TARGET, Component, build
+from common.config.run import TrainerConfig
+from common.io.endpoint import Endpoint, json_field
+from common.io.files import read_text
+from common.ocr.pictures import to_pil
+from common.text.characters import normalize
+from common.text.prompts import Prompt
 from poca.benchmarks import scores
+from poca.benchmarks.anyword import SIDE
 from poca.benchmarks.config import EvalConfig
 from poca.benchmarks.files import Benchmark
 from poca.benchmarks.pictures import Shot
-from poca.datasets.anyword import SIDE
 
 # By name, a sum and what it is divided by. Over pictures, both are added up.
 Tallies = dict[str, tuple[float, float]]

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 from rich.progress import track
 
+from common.batches import batched
+from common.config.hardware import default_device
 from common.console import console, warn
 from common.errors import InputError, require
-from common.hardware import default_device
-from common.images import pictures_in, save_picture, to_pil
-from common.prompts import Prompt
-from common.ranks import batched
+from common.ocr.pictures import pictures_in, save_picture, to_pil
 from common.seeds import seed_for
+from common.text.prompts import Prompt
+from poca.benchmarks.anyword import SIDE
 from poca.benchmarks.files import Benchmark, Case
-from poca.datasets.anyword import SIDE
 from poca.parts import Drawing
-from poca.policy import Request
+from poca.policy.rollout import Request
 
 
 class Shot(NamedTuple):

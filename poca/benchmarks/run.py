@@ -10,20 +10,20 @@ from typing import Any
 
 from rich.table import Table
 
-from common.config import load_config
+from common.config.loading import load_config
 from common.console import console, stdout
 from common.errors import require
-from common.files import write_json, write_text
-from common.jobs import Journal, claim_job, require_no_failures
-from common.run_folder import CONFIG, SUMMARY
+from common.io.files import write_json, write_text
+from common.io.jobs import Journal, claim_job, require_no_failures
+from common.runs.folder import CONFIG, SUMMARY
 from common.seeds import seed_for
-from poca.adapter import ADAPTER_FILE, read_adapter
 from poca.benchmarks.config import EvalConfig
 from poca.benchmarks.files import load_benchmark
 from poca.benchmarks.judges import Judge, choose_judges
 from poca.benchmarks.pictures import Shot, draw_shots, find_shots, plan_shots
 from poca.benchmarks.summary import estimate
 from poca.parts import Drawing, adapter_folder, load_run_config
+from poca.policy.adapter import ADAPTER_FILE, read_adapter
 
 
 def evaluate(source: Path, file: Path, settings: Sequence[str]) -> None:

@@ -10,19 +10,20 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from common.config import load_config
+from common.config.loading import load_config
 from common.console import console
-from common.endpoint import CallFailed, Endpoint, json_field
 from common.errors import require, require_between
-from common.files import write_text
-from common.fonts import default_face
-from common.images import to_pil
-from common.jobs import Journal, claim_job, require_no_failures
+from common.io.endpoint import CallFailed, Endpoint, json_field
+from common.io.files import write_text
+from common.io.jobs import Journal, claim_job, require_no_failures
+from common.ocr.pictures import to_pil
 from common.seeds import seed_for
-from common.text import normalize, quoted_spans
+from common.text.characters import normalize
+from common.text.fonts import default_face
+from common.text.quotes import quoted_spans
+from poca.benchmarks.anyword import SIDE
 from poca.benchmarks.files import MAX_CHARACTERS, MAX_LINES, load_benchmark
 from poca.datasets import sources
-from poca.datasets.anyword import SIDE
 from poca.datasets.sources import Sample
 
 SOURCES = "synthtext", "anyword", "lex"

@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from common.errors import InputError, require
-from common.images import pictures_in, save_picture, to_array, to_pil
-from common.jobs import Journal
-from common.ocr import shared_ocr
-from poca.datasets.anyword import SIDE, Lines, read_entries
+from common.io.jobs import Journal
+from common.ocr.engine import shared_ocr
+from common.ocr.pictures import pictures_in, save_picture, to_array, to_pil
+from poca.benchmarks.anyword import SIDE, Lines, read_entries
 
 SURE = 0.9  # the OCR's confidence in a line that is taken as a label
 

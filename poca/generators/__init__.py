@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol
 import torch
 from torch import Tensor
 
-from common.prompts import Prompt
+from common.text.prompts import Prompt
 
 Conditions = dict[str, Tensor]  # each with one row per sample
 

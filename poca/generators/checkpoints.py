@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from common.errors import InputError, require
-from common.files import read_text
-from common.weights import check_tensors
+from common.io.files import read_text
+from common.io.weights import check_tensors
 
 
 def load_model(kind: Any, folder: Path, dtype: torch.dtype) -> Any:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from common.errors import require
-from common.prompts import Prompt
+from common.text.prompts import Prompt
 from poca.generators import Conditions
 from poca.generators.latent import JOINT_ATTENTION
 from poca.generators.packed import PackedGenerator

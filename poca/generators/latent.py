@@ -14,11 +14,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from common.console import console
 from common.errors import require
-from common.hub import check_source, model_folder
-from common.prompts import Prompt
-from common.ranks import is_first_process, my_share, wait_for_all
+from common.io.hub import check_source, model_folder
+from common.io.weights import write_tensors
+from common.processes import is_first_process
 from common.seeds import seed_for
-from common.weights import write_tensors
+from common.text.prompts import Prompt
+from common.training.ranks import my_share, wait_for_all
 from poca.generators import Conditions, Loading
 from poca.generators.checkpoints import load_model, pipeline_parts
 

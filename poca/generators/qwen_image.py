@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from common.prompts import Prompt
+from common.text.prompts import Prompt
 from poca.generators import Conditions
 from poca.generators.latent import JOINT_ATTENTION
 from poca.generators.packed import PackedGenerator

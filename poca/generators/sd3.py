@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from common.prompts import Prompt
+from common.text.prompts import Prompt
 from poca.generators import Conditions
 from poca.generators.latent import JOINT_ATTENTION, LatentGenerator
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from common.errors import InputError, require
-from common.prompts import Prompt
+from common.text.prompts import Prompt
 
 
 class Reward(Protocol):

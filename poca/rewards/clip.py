@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from common.config.hardware import uses_bf16
+from common.config.run import Precision
 from common.errors import require
-from common.hardware import uses_bf16
-from common.hub import hub_file
-from common.prompts import Prompt
-from common.run_config import Precision
-from common.weights import load_state, read_tensors
+from common.io.hub import hub_file
+from common.io.weights import load_state, read_tensors
+from common.text.prompts import Prompt
 
 SIDE = 224
 

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from common.console import warn
-from common.easy_ocr import EasyOcr
 from common.errors import require
-from common.images import to_array
-from common.ocr import Ocr, shared_ocr
-from common.prompts import Prompt
-from common.reading_order import read_lines, split_by_region
-from common.text import describe, ned, normalize
+from common.ocr.easy_ocr import EasyOcr
+from common.ocr.engine import Ocr, shared_ocr
+from common.ocr.pictures import to_array
+from common.ocr.reading_order import read_lines, split_by_region
+from common.text.characters import describe, ned, normalize
+from common.text.prompts import Prompt
 
 LISTED_TARGETS = 10
 

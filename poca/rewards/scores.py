@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from common.errors import InputError, StepFailed
-from common.prompts import Prompt
-from common.ranks import gather
+from common.text.prompts import Prompt
+from common.training.ranks import gather
 from poca.rewards import Reward, score
 
 

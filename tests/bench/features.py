@@ -11,19 +11,19 @@ import random_models
 import torch
 from helpers import draw_text
 
-from common.components import build
-from common.config import load_config
-from common.hardware import default_device, uses_bf16
-from common.text import gb2312
+from common.config.hardware import default_device, uses_bf16
+from common.config.loading import load_config
+from common.config.parts import build
+from common.text.characters import gb2312
 from idspect import Inspector, decompose, ids_reward
-from idspect.lexicon import load_lexicon
+from idspect.lexicon.table import load_lexicon
 from idspect.reader.training import ReaderTraining, ReaderTrainingConfig
 from idspect.synth.lines import IDSynth, SynthConfig
 from poca.config import PolicyConfig
-from poca.data import PromptData
-from poca.evaluation import fixed_requests
-from poca.grpo import GRPO
 from poca.parts import Drawing, Judges
+from poca.training.data import PromptData
+from poca.training.evaluation import fixed_requests
+from poca.training.grpo import GRPO
 
 DEVICE = default_device(PolicyConfig().trainer)
 SMALL_QWEN = """generator.path=qwen generator.size=64 micro_batch=16 gradient_checkpointing=false

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from poca import advantages, pareto_sets
-from poca.metrics import group_metrics
 from poca.objectives import clipped_loss, sample_weights
+from poca.training.metrics import group_metrics
 
 # Few values, so that ties are common.
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 8), st.integers(1, 4))

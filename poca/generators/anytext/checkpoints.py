@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import CLIPTextConfig, CLIPTextModel
 
 from common.errors import InputError, require
-from common.weights import check_tensors, load_state, read_tensors
+from common.io.weights import check_tensors, load_state, read_tensors
 from poca.generators.anytext.networks import HintEncoder, PromptEncoder
 from poca.generators.anytext.recognizer import FEATURES, Recognizer
 from poca.generators.checkpoints import load_model

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from common.fonts import Face
-from common.prompts import Polygon, Prompt
-from common.text import without_quoted_spans
+from common.text.fonts import Face
+from common.text.prompts import Polygon, Prompt
+from common.text.quotes import without_quoted_spans
 
 LINE_WIDTH, LINE_HEIGHT = 512, 80
 UPRIGHT_WITHIN = 10  # degrees

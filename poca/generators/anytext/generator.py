@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from common.errors import require
-from common.fonts import Face, default_face
-from common.hub import check_source, model_folder
-from common.prompts import Prompt
+from common.io.hub import check_source, model_folder
+from common.text.fonts import Face, default_face
+from common.text.prompts import Prompt
 from poca.generators import Conditions, Loading
 from poca.generators.anytext import conditions as drawn
 from poca.generators.sd15 import StableDiffusion

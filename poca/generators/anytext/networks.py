@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from common.batches import batched
 from common.errors import require
-from common.ranks import batched
 
 CHUNK = 75  # tokens between a start and an end token
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from common.prompts import Prompt
+from common.text.prompts import Prompt
 from poca.generators.signs.layout import draw_glyphs, lay_out
 from poca.generators.signs.style import LUMA_WEIGHTS, Style
 

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from common.errors import require, require_between
-from common.files import check_format
-from common.prompts import Prompt
+from common.io.files import check_format
+from common.text.prompts import Prompt
 from poca.generators import Conditions, Loading
 from poca.generators.checkpoints import load_model
 from poca.generators.signs.layout import draw_glyphs, lay_out

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from common.errors import require
-from common.fonts import BASELINE, Face, default_face
+from common.text.fonts import BASELINE, Face, default_face
 
 LARGEST_EM, SMALLEST_EM = 28, 12  # pixels
 LINE_PITCH = 32

@@ -7,7 +7,7 @@ from diffusers.loaders import PeftAdapterMixin
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from common.files import FORMAT
+from common.io.files import FORMAT
 from poca.generators.signs.style import STYLE_ROWS
 
 PATCH = 4

@@ -12,15 +12,16 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from common.console import console
-from common.data import StepData
 from common.errors import require, require_positive
-from common.fonts import FONT_FOLDER, Face
-from common.ranks import is_first_process, my_share
-from common.run_folder import claim, load_settings
+from common.processes import is_first_process
+from common.runs.folder import claim, load_settings
 from common.seeds import pick, rng_for
-from common.supervised import SupervisedConfig, SupervisedModule
-from common.text import gb2312
-from common.training import fit
+from common.text.characters import gb2312
+from common.text.fonts import FONT_FOLDER, Face
+from common.training.data import StepData
+from common.training.harness import fit
+from common.training.ranks import my_share
+from common.training.supervised import SupervisedConfig, SupervisedModule
 from poca.generators.checkpoints import load_model
 from poca.generators.signs.generator import FIRST_STAGE
 from poca.generators.signs.layout import draw_glyphs, draw_in_face, lay_out

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from common.seeds import pick, rng_for
-from common.text import without_quoted_spans
+from common.text.quotes import without_quoted_spans
 
 COLOURS = {
     "red": (190, 28, 32),

@@ -1,0 +1,1 @@
+"""Loading configs, and parts by import path."""

@@ -1,0 +1,111 @@
+"""Typed configs: defaults from a dataclass, then a preset or file, then `key=value` overrides."""
+
+import dataclasses
+import difflib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from types import UnionType
+from typing import Any, TypeVar, cast, get_args, get_type_hints
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from common.errors import InputError, require
+from common.io.files import read_text
+
+ConfigT = TypeVar("ConfigT")
+MAX_CONFIG_BYTES = 2**20
+
+
+def load_config(schema: type[ConfigT], arguments: Sequence[str], presets: str) -> ConfigT:
+    """Read `[PRESET|FILE] [key=value …]`, with presets from the folder `conf/<presets>`."""
+    config = OmegaConf.structured(schema)
+    overrides = list(arguments)
+    if overrides and ("=" not in overrides[0] or Path(overrides[0]).is_file()):
+        _merge_file(config, schema, _find_config(overrides.pop(0), presets), presets)
+    for override in overrides:
+        require("=" in override, f"{override}: expected key=value")
+        with explained(override):
+            key, value = override.split("=", 1)
+            section = key.rpartition(".")[0]
+            if section and value != "null" and OmegaConf.select(config, section, default=0) is None:
+                OmegaConf.update(config, section, {})  # naming one of its keys turns it on
+            is_text = _is_text(schema, key) or isinstance(OmegaConf.select(config, key), str)
+            if is_text and value not in ("", "null"):
+                OmegaConf.update(config, key, value)
+            else:
+                config.merge_with_dotlist([override])
+    with explained("config"):
+        return cast(ConfigT, OmegaConf.to_object(config))
+
+
+def _merge_file(config: DictConfig, schema: type, path: Path, presets: str) -> None:
+    """A file may start from a preset, with `extends: NAME`."""
+    text = read_text(path, MAX_CONFIG_BYTES).expandtabs()  # YAML forbids the tabs that people type
+    with explained(str(path)):
+        content = OmegaConf.create(text)
+        if not isinstance(content, DictConfig):
+            raise InputError("expected `key: value` lines")
+        for key, typed in flatten(yaml.load(text, yaml.BaseLoader)):
+            if _is_text(schema, key) and isinstance(OmegaConf.select(content, key), int | float):
+                OmegaConf.update(content, key, typed)
+        if parent := content.pop("extends", None):
+            known = _presets(presets)
+            require(parent in known, f"extends: {parent} is no preset ({', '.join(known)})")
+            _merge_file(config, schema, known[parent], presets)
+        config.merge_with(content)
+
+
+def _is_text(schema: Any, key: str) -> bool:
+    """Such a setting is kept as typed. As YAML, out=007 would become "7" and out=no "False"."""
+    kinds = {schema}
+    for name in key.split("."):
+        hints = [get_type_hints(kind).get(name) for kind in kinds if dataclasses.is_dataclass(kind)]
+        kinds = {k for h in hints for k in (get_args(h) if isinstance(h, UnionType) else [h])}
+    return str in kinds
+
+
+def flatten(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings by their dotted keys."""
+    if isinstance(tree, dict):
+        for name, branch in tree.items():
+            yield from flatten(branch, f"{key}.{name}" if key else name)
+    else:
+        yield key, tree
+
+
+def _presets(folder: str) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(str(files("conf") / folder)).glob("*.yaml"))}
+
+
+def _find_config(name: str, presets: str) -> Path:
+    known = _presets(presets)
+    if name in known:
+        return known[name]
+    require(Path(name).is_file(), f"{name} is no file and no preset ({', '.join(known)})")
+    return Path(name)
+
+
+@contextmanager
+def explained(source: str) -> Iterator[None]:
+    """Turn the libraries' errors into one line that names the source and the key."""
+    try:
+        yield
+    except (ConfigAttributeError, ConfigKeyError) as error:
+        owner = error.object_type
+        known = (
+            [f.name for f in dataclasses.fields(owner)] if dataclasses.is_dataclass(owner) else []
+        )
+        close = difflib.get_close_matches(str(error.key), known, n=1)
+        advice = f"did you mean '{close[0]}'?" if close else f"known: {', '.join(known)}"
+        raise InputError(f"{source}: unknown key '{error.full_key}'; {advice}") from None
+    except OmegaConfBaseException as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(": ".join(filter(None, [source, error.full_key, cause]))) from None
+    except RecursionError:
+        raise InputError(f"{source}: nested too deeply") from None
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"{source}: {error}") from None

@@ -1,0 +1,1 @@
+"""Files, tables, weights, the hub, endpoints and jobs."""

@@ -1,0 +1,79 @@
+"""Long jobs that are not trainings: a folder of their own, and a journal of finished work."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rich.progress import track
+
+from common.console import console
+from common.errors import InputError, require
+from common.io.endpoint import CallFailed
+from common.io.files import check_format, locked_folder, read_text, write_json
+
+Item = TypeVar("Item")
+GIVE_UP_AFTER = 20  # failures in a row
+
+
+@contextmanager
+def claim_job(folder: Path, marker: str, settings: dict[str, Any]) -> Iterator[Path]:
+    """Lock a folder that is new, or holds work done with the same settings."""
+    with locked_folder(folder, marker):
+        if (folder / marker).exists():
+            old = json.loads(read_text(folder / marker))
+            check_format(old.get("format"), folder / marker)
+            changed = ", ".join(key for key, value in settings.items() if value != old.get(key))
+            require(not changed, f"{folder} was made with other {changed}; choose another out")
+        write_json(folder / marker, settings)
+        yield folder
+
+
+class Journal(dict[str, Any]):
+    """A dict whose entries are on disk as soon as they are set."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with path.open("ab+") as file:
+            file.seek(0)
+            whole = file.read().rpartition(b"\n")  # a crash may have cut the last line short
+            file.truncate(len(whole[0] + whole[1]))
+        try:
+            super().__init__(map(json.loads, whole[0].splitlines()))
+        except (ValueError, TypeError):
+            raise InputError(f"{path} is damaged; remove it to start again") from None
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps([key, value], ensure_ascii=False) + "\n")
+        super().__setitem__(key, value)
+
+    def fill(
+        self, items: Mapping[str, Item], work: Callable[[Item], Any], threads: int, title: str
+    ) -> dict[str, str]:
+        """Work on the items that have no entry yet. Returns why any of them failed."""
+        wanted = [key for key in items if key not in self]
+        failures, in_a_row = dict.fromkeys(wanted, "not tried, after many failures in a row"), 0
+        pool = ThreadPoolExecutor(threads)
+        try:
+            keys = {pool.submit(work, items[key]): key for key in wanted}
+            for done in track(as_completed(keys), title, len(keys), console=console):
+                try:
+                    self[keys[done]], in_a_row = done.result(), 0
+                    del failures[keys[done]]
+                except InputError as error:
+                    failures[keys[done]] = str(error)
+                except CallFailed as error:
+                    failures[keys[done]], in_a_row = str(error), in_a_row + 1
+                if in_a_row == GIVE_UP_AFTER:
+                    break
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return failures
+
+
+def require_no_failures(failures: Sequence[str], what: str) -> None:
+    listed = [f"{len(failures)} {what} failed; the same command tries them again", *failures[:10]]
+    require(not failures, "\n".join(listed))

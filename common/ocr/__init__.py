@@ -1,0 +1,1 @@
+"""OCR engines, reading order and pictures."""

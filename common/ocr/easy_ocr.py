@@ -1,0 +1,56 @@
+"""EasyOCR, the engine of POCA's own recipe, behind the interface of the default one."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+
+from common.errors import InputError
+from common.ocr.engine import Ocr
+from common.ocr.pictures import is_column
+
+
+class EasyOcr(Ocr):
+    def __init__(self, folder: str | None, device: torch.device) -> None:
+        try:
+            import easyocr
+        except ImportError:
+            raise InputError('EasyOCR is an extra: run pip install ".[easyocr]"') from None
+        try:
+            self._reader = easyocr.Reader(
+                ["ch_sim", "en"],
+                gpu=device.type != "cpu" and str(device),
+                model_storage_directory=folder,
+                download_enabled=folder is None,
+                quantize=False,
+                verbose=False,
+            )
+        except OSError as error:
+            models = (
+                easyocr.config.detection_models["craft"],
+                easyocr.config.recognition_models["gen2"]["zh_sim_g2"],
+            )
+            raise InputError(
+                f"EasyOCR lacks its weights ({error}). Unzip "
+                f"{' and '.join(model['url'] for model in models)} into a folder, "
+                "and give it as the reward's `weights`"
+            ) from None
+
+    @property
+    def alphabet(self) -> frozenset[str]:
+        return frozenset(self._reader.character)
+
+    def detect(self, picture: np.ndarray) -> list[np.ndarray]:
+        (upright,), (tilted,) = self._reader.detect(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
+        quads = [[(x0, y0), (x1, y0), (x1, y1), (x0, y1)] for x0, x1, y0, y1 in upright]
+        return [np.array(quad, np.float32) for quad in quads + tilted]
+
+    def recognize(self, crops: Sequence[np.ndarray]) -> list[tuple[str, float]]:
+        """One crop a call: EasyOCR pads a batch to its widest crop, and sorts the results."""
+        readings = []
+        for line in crops:
+            grey = cv2.cvtColor(line, cv2.COLOR_RGB2GRAY)
+            found = self._reader.recognize(np.rot90(grey).copy() if is_column(line) else grey)
+            readings.append((found[0][1], float(found[0][2])) if found else ("", 0.0))
+        return readings

@@ -1,0 +1,127 @@
+"""A run's folder: who may write to it, and which config it belongs to."""
+
+import dataclasses
+import pkgutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from common.config.parts import TARGET
+from common.config.loading import ConfigT, explained, flatten, load_config
+from common.errors import require
+from common.io.files import check_format, locked_folder, read_text, write_text
+from common.processes import is_first_process
+from common.config.run import RunConfig
+
+CONFIG = "config.yaml"
+CHECKPOINT = "checkpoints/last.ckpt"
+PREVIOUS_CHECKPOINT = "checkpoints/previous.ckpt"
+METRICS = "metrics.csv"
+SUMMARY = "summary.json"
+REPORT = "report.png"
+
+# These change how a run is carried out or watched, but not what it learns.
+_MAY_CHANGE = (
+    "out",
+    "steps",
+    "checkpoint_every",
+    "eval_every",
+    "log_every",
+    "micro_batch",
+    "workers",
+    "wandb",
+    "gradient_checkpointing",
+    "trainer.devices",
+    "trainer.nodes",
+    "trainer.strategy",
+    "trainer.accelerator",
+)
+
+
+@contextmanager
+def claim(config: RunConfig) -> Iterator[Path]:
+    """Lock `config.out` for a new run, or for the rest of a run of the same config."""
+    folder = Path(config.out)
+    if not is_first_process():
+        yield folder
+        return
+    with locked_folder(folder, marker=CONFIG):
+        settings = dataclasses.asdict(config)
+        if (folder / CONFIG).exists():
+            _check_same_run(folder, config, settings)
+        write_text(folder / CONFIG, OmegaConf.to_yaml(settings))
+        yield folder
+
+
+def newest_checkpoint(folder: Path) -> Path | None:
+    paths = folder / CHECKPOINT, folder / PREVIOUS_CHECKPOINT
+    return next((path for path in paths if path.exists()), None)
+
+
+def named_run(arguments: Sequence[str]) -> Path | None:
+    """The run whose own config a training command starts from, if it does."""
+    file = Path(arguments[0] if arguments else "")
+    return file.parent if file.name == CONFIG and newest_checkpoint(file.parent) else None
+
+
+def load_settings(schema: type[ConfigT], arguments: Sequence[str], presets: str) -> ConfigT:
+    """A run's own config goes on in that folder, also after it was moved or copied."""
+    if run := named_run(arguments):
+        arguments = [arguments[0], f"out={run}", *arguments[1:]]
+    return load_config(schema, arguments, presets)
+
+
+def _stored_settings(folder: Path) -> dict[str, Any]:
+    text = read_text(folder / CONFIG)
+    with explained(str(folder / CONFIG)):
+        return dict(flatten(OmegaConf.to_container(OmegaConf.create(text))))
+
+
+def learning_settings(folder: Path) -> dict[str, Any]:
+    """Those of a run's settings that decide what it learns."""
+    settings = _stored_settings(folder).items()
+    return {k: v for k, v in settings if k == "steps" or not _is_under(k, _MAY_CHANGE)}
+
+
+def _check_same_run(folder: Path, config: RunConfig, settings: dict[str, Any]) -> None:
+    old, new = _stored_settings(folder), dict(flatten(settings))
+    require("format" in old, f"{folder} is no run folder; choose another out")
+    check_format(old["format"], folder / CONFIG)
+    old |= _added_since(config, old, new)
+    can_resume, is_finished = newest_checkpoint(folder), (folder / SUMMARY).exists()
+    if not (can_resume or is_finished or (folder / METRICS).exists()):
+        return  # it failed while loading, and the user has mended the settings
+    changes = [
+        f"{key} was {old.get(key)}, is now {new.get(key)}"
+        for key in sorted(old.keys() | new.keys())
+        if old.get(key) != new.get(key) and not _is_under(key, _MAY_CHANGE)
+    ]
+    if not changes and new["steps"] < old["steps"]:
+        changes.append(f"steps was {old['steps']} and may only be raised")
+    require(not changes, f"{folder} holds another run ({'; '.join(changes)}); choose another out")
+    require(
+        can_resume or not is_finished,
+        f"{folder} holds a finished run without its checkpoint; choose another out",
+    )
+
+
+def _added_since(config: RunConfig, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """The defaults of settings that the stored run predates. They do what was done before."""
+    sections, defaults = {key.rpartition(".")[0] for key in old}, {}
+    for key in new.keys() - old.keys():
+        section, _, name = key.rpartition(".")
+        if section in sections:
+            owner: Any = config
+            for step in filter(None, section.split(".")):
+                owner = owner[step] if isinstance(owner, dict) else getattr(owner, step)
+            is_part = isinstance(owner, dict) and TARGET in owner
+            kind = pkgutil.resolve_name(owner[TARGET]) if is_part else type(owner)
+            defaults[key] = getattr(kind, name, None)
+    return defaults
+
+
+def _is_under(key: str, roots: Sequence[str]) -> bool:
+    return any(f"{key}.".startswith(f"{root}.") for root in roots)

@@ -1,0 +1,1 @@
+"""Normalising, quotes, alignment, fonts and prompt records."""

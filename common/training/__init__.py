@@ -1,0 +1,1 @@
+"""The DataModule, curriculum, ranks, checkpoints and the Lightning harness."""

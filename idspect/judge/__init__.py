@@ -1,0 +1,1 @@
+"""From a picture and its target to verdicts and a reward."""

@@ -1,0 +1,54 @@
+"""Pictures and their targets, from a folder or a manifest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from common.errors import InputError, require
+from common.io.files import read_text
+from common.io.tables import Row, load_records
+from common.ocr.pictures import pictures_in
+from common.text.prompts import load_prompts
+from common.text.targets import as_regions, target_of
+
+
+@dataclass(frozen=True)
+class Item:
+    image: Path
+    text: tuple[str, ...]
+
+
+def read_manifest(path: Path) -> list[Item]:
+    """Rows of `image`, relative to the manifest, and `text`, `target` or a `prompt` with quotes."""
+
+    def convert(row: Row) -> Item:
+        return Item(path.parent / row["image"].strip().replace("\\", "/"), target_of(row))
+
+    return load_records(path, "image", convert)
+
+
+def read_folder(folder: Path, text: Sequence[str], prompts: Path | None) -> list[Item]:
+    images = pictures_in(folder)
+    require(not (text and prompts), "give --text or --prompts, not both")
+    if not prompts:
+        return [Item(image, _target(image, text)) for image in images]
+    targets = [prompt.text for prompt in load_prompts(prompts)]
+    require(
+        len(targets) == len(images),
+        f"{prompts} has {len(targets)} prompts, but {folder} has {len(images)} pictures",
+    )
+    return list(map(Item, images, targets))
+
+
+def _target(image: Path, text: Sequence[str]) -> tuple[str, ...]:
+    beside = image.with_suffix(".txt")
+    require(
+        text or beside.is_file(), f"{image} has no target: add {beside.name}, --text or --prompts"
+    )
+    given = list(text) or read_text(beside)
+    try:
+        regions = as_regions(given)
+    except InputError as error:
+        raise InputError(f"the target of {image}: {error}") from None
+    require(regions, f"the target of {image} is empty")
+    return regions

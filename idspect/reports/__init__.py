@@ -1,0 +1,1 @@
+"""Inspections as text, pictures, tables and pages."""

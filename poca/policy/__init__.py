@@ -1,0 +1,1 @@
+"""A generator with its adapter: rollout and replay."""

@@ -1,0 +1,1 @@
+"""The training step, its metrics and evaluation."""

@@ -1,0 +1,39 @@
+"""The prompts of a run: which train, which are held out, and which a step draws."""
+
+from collections.abc import Callable
+
+from common.console import warn
+from common.errors import InputError, require
+from common.seeds import rng_for, seed_for
+from common.text.prompts import Prompt, hold_out, targets_in
+from common.training.data import StepData
+from poca.config import PolicyConfig
+from poca.datasets.builtin import open_prompts
+
+
+class PromptData(StepData[tuple[list[Prompt], list[int]]]):
+    def __init__(self, config: PolicyConfig, prepare: Callable[[Prompt], Prompt]) -> None:
+        prompts = open_prompts(config.prompts, prepare)
+        if config.eval_prompts:
+            self.held_out = open_prompts(config.eval_prompts, prepare)
+            unseen = targets_in(self.held_out)
+            self.prompts = [prompt for prompt in prompts if unseen.isdisjoint(targets_in([prompt]))]
+            require(self.prompts, f"every target in {config.prompts} is in eval_prompts too")
+            if left_out := len(prompts) - len(self.prompts):
+                warn(f"{left_out} prompts share a text with eval_prompts, and will not train")
+        else:
+            count = min(config.evaluation.count, int(config.evaluation.share * len(prompts)))
+            try:
+                self.prompts, self.held_out = hold_out(prompts, count)
+            except InputError as error:
+                raise InputError(f"{config.prompts}: {error}") from None
+        if config.max_prompts:
+            self.prompts = sorted(self.prompts, key=seed_for)[: config.max_prompts]
+        super().__init__(config.steps, config.seed, size=len(self.prompts))
+        self.prompts_per_step = config.prompts_per_step
+        self.checksum = seed_for(self.prompts, self.held_out)
+
+    def make_batch(self, step: int) -> tuple[list[Prompt], list[int]]:
+        """The step's prompts, the same on every rank, and the bin that each came from."""
+        items, bins = self.mixture.draw(self.prompts_per_step, rng_for(self.seed, "prompts", step))
+        return [self.prompts[item] for item in items], bins

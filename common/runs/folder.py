@@ -9,12 +9,12 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from common.config.parts import TARGET
 from common.config.loading import ConfigT, explained, flatten, load_config
+from common.config.parts import TARGET
+from common.config.run import RunConfig
 from common.errors import require
 from common.io.files import check_format, locked_folder, read_text, write_text
 from common.processes import is_first_process
-from common.config.run import RunConfig
 
 CONFIG = "config.yaml"
 CHECKPOINT = "checkpoints/last.ckpt"
@@ -78,6 +78,11 @@ def _stored_settings(folder: Path) -> dict[str, Any]:
     text = read_text(folder / CONFIG)
     with explained(str(folder / CONFIG)):
         return dict(flatten(OmegaConf.to_container(OmegaConf.create(text))))
+
+
+def stored_setting(folder: Path, key: str) -> Any:
+    """Of the run that was begun in `folder`, if there is one."""
+    return _stored_settings(folder).get(key) if newest_checkpoint(folder) else None
 
 
 def learning_settings(folder: Path) -> dict[str, Any]:

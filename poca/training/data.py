@@ -1,9 +1,11 @@
 """The prompts of a run: which train, which are held out, and which a step draws."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from common.console import warn
 from common.errors import InputError, require
+from common.runs.folder import stored_setting
 from common.seeds import rng_for, seed_for
 from common.text.prompts import Prompt, hold_out, targets_in
 from common.training.data import StepData
@@ -28,12 +30,25 @@ class PromptData(StepData[tuple[list[Prompt], list[int]]]):
             except InputError as error:
                 raise InputError(f"{config.prompts}: {error}") from None
         if config.max_prompts:
-            self.prompts = sorted(self.prompts, key=seed_for)[: config.max_prompts]
+            self.prompts = sorted(self.prompts, key=lambda prompt: seed_for(_as_in_0_2(prompt)))
+            del self.prompts[config.max_prompts :]
         super().__init__(config.steps, config.seed, size=len(self.prompts))
         self.prompts_per_step = config.prompts_per_step
-        self.checksum = seed_for(self.prompts, self.held_out)
+        parts = self.prompts, self.held_out
+        self.checksum = seed_for(*([prompt.to_json() for prompt in part] for part in parts))
+        earlier = seed_for(*(f"[{', '.join(map(_as_in_0_2, part))}]" for part in parts))
+        if stored_setting(Path(config.out), "prompts_checksum") == earlier:
+            # That run saw no other column, and goes on as it began.
+            self.checksum = earlier
+            for part in parts:
+                part[:] = [Prompt(p.prompt, p.text, p.polygons) for p in part]
 
     def make_batch(self, step: int) -> tuple[list[Prompt], list[int]]:
         """The step's prompts, the same on every rank, and the bin that each came from."""
         items, bins = self.mixture.draw(self.prompts_per_step, rng_for(self.seed, "prompts", step))
         return [self.prompts[item] for item in items], bins
+
+
+def _as_in_0_2(prompt: Prompt) -> str:
+    """What stored runs' checksums, and the order behind `max_prompts`, are made of."""
+    return f"Prompt(prompt={prompt.prompt!r}, text={prompt.text!r}, polygons={prompt.polygons!r})"

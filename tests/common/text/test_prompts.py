@@ -95,3 +95,26 @@ def test_other_peoples_files_load(shared_data):
         rows = map(json.loads, path.read_text(encoding="utf-8").splitlines())
         wanted = ["".join("".join(row["text"]).split()) for row in rows]
         assert ["".join("".join(p.text).split()) for p in load_prompts(path)] == wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.csv", "prompt,Width,height,negative_prompt,style\na cat,640.0,320,blur,ink"),
+        (
+            "p.jsonl",
+            '{"prompt":"a cat","width":640,"height":320,"negative_prompt":"blur","style":"ink"}',
+        ),
+    ],
+)
+def test_a_row_may_have_a_size_a_negative_prompt_other_columns_and_no_text(name, content):
+    expected = Prompt("a cat", (), None, 640, 320, "blur", {"style": "ink"})
+    for path, text in [(Path(name), content), (Path("shown.jsonl"), expected.to_json())]:
+        path.write_text(text)
+        assert set(load_prompts(path, needs_text=False)) == {expected}
+
+
+@pytest.mark.parametrize("size", ["64,", "6.5,64", "0,64", "99999,64", "wide,64"])
+def test_a_size_must_be_whole(size):
+    with pytest.raises(InputError, match=r"row 2: .*`width`"):
+        load("p.csv", f"prompt,width,height\n“a”,{size}")

@@ -13,22 +13,33 @@ from common.console import console
 from common.errors import InputError, require
 from common.io.endpoint import CallFailed
 from common.io.files import check_format, locked_folder, read_text, write_json
+from common.io.provenance import require_same
 
 Item = TypeVar("Item")
 GIVE_UP_AFTER = 20  # failures in a row
+ELSEWHERE = "choose another out"
 
 
 @contextmanager
-def claim_job(folder: Path, marker: str, settings: dict[str, Any]) -> Iterator[Path]:
-    """Lock a folder that is new, or holds work done with the same settings."""
+def claim_job(folder: Path, marker: str, origin: dict[str, Any]) -> Iterator[Path]:
+    """Lock a folder that is new, or holds work of the same origin."""
     with locked_folder(folder, marker):
-        if (folder / marker).exists():
-            old = json.loads(read_text(folder / marker))
-            check_format(old.get("format"), folder / marker)
-            changed = ", ".join(key for key, value in settings.items() if value != old.get(key))
-            require(not changed, f"{folder} was made with other {changed}; choose another out")
-        write_json(folder / marker, settings)
+        others = (path for path in folder.iterdir() if path.name != marker)
+        if any(not path.name.startswith(".") for path in others):  # else it failed while loading
+            stored = _read_marker(folder / marker)
+            stored = {key: value for key, value in stored.items() if key in origin}
+            require_same(stored, origin, folder, ELSEWHERE)
+        write_json(folder / marker, origin)
         yield folder
+
+
+def _read_marker(path: Path) -> dict[str, Any]:
+    try:
+        stored = dict(json.loads(read_text(path)))
+    except (ValueError, TypeError):
+        raise InputError(f"{path} is damaged; {ELSEWHERE}") from None
+    check_format(stored.get("format"), path)
+    return stored
 
 
 class Journal(dict[str, Any]):

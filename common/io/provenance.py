@@ -1,0 +1,106 @@
+"""The rule for all that is cached or resumed: a result is reused only if the same things made it.
+
+An origin is a dict that names those things: settings as they are, and weights and inputs by their
+`fingerprint`. A cache files its entries under the origin's `key_of`, so that a stale one is never
+found. A folder of results stores its origin, and `require_same` refuses to mix others into it.
+"""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from common.errors import require
+from common.io.files import write_text
+
+Origin = Mapping[str, Any]
+DIGITS = 16
+REMEMBERED_FROM = 2**26  # bytes; a smaller file is read again
+LISTED_CHANGES = 8
+
+
+def key_of(origin: object) -> str:
+    text = json.dumps(origin, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:DIGITS]
+
+
+def fingerprint(*paths: Path) -> str:
+    """Of the content of files and folders, so it survives moving and copying them."""
+    if len(paths) == 1 and not paths[0].is_dir():
+        return _checksum(paths[0])
+    files = [(str(file.relative_to(path)), file) for path in paths for file in _files_in(path)]
+    with ThreadPoolExecutor(8) as pool:
+        checksums = pool.map(_checksum, [file for _, file in files])
+        return key_of(list(zip([name for name, _ in files], checksums, strict=True)))
+
+
+def sources_of(settings: Origin, part: object = None) -> list[Path]:
+    """The files behind a part: what its `sources()` gives, else all that its settings name."""
+    if hasattr(part, "sources"):
+        return list(part.sources())
+    named = (value for _, value in _leaves(settings) if isinstance(value, str))
+    # Not Path.exists, which raises for a long text.
+    return [Path(name) for name in named if name.strip("./") and os.path.exists(name)]  # noqa: PTH110
+
+
+def changes(stored: Origin, current: Origin) -> list[str]:
+    """Each difference in words, by its dotted key. `stored` may have been through JSON."""
+    old, new = (dict(_leaves(json.loads(json.dumps(o, default=str)))) for o in (stored, current))
+    return [
+        f"{key} was {old.get(key, 'not recorded')}, is now {new.get(key)}"
+        for key in sorted(old.keys() | new.keys())
+        if old.get(key) != new.get(key)
+    ]
+
+
+def require_same(stored: Origin, current: Origin, result: object, advice: str) -> None:
+    found = changes(stored, current)
+    listed = "; ".join(found[:LISTED_CHANGES])
+    names = ", ".join(dict.fromkeys(re.split("[. ]", change)[0] for change in found))
+    require(not found, f"{result} was made with other {names} ({listed}); {advice}")
+
+
+def _leaves(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(tree, Mapping):
+        for name, branch in tree.items():
+            yield from _leaves(branch, f"{key}.{name}" if key else name)
+    else:
+        yield key, tree
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    """But for hidden files and notes, which decide no result."""
+    if not path.is_dir():
+        yield path
+        return
+    for child in sorted(path.iterdir()):
+        if not child.name.startswith((".", "__pycache__")) and child.suffix != ".md":
+            yield from _files_in(child)
+
+
+def _checksum(path: Path) -> str:
+    """A large model is read once: its checksums are remembered until a file is written to."""
+    status = path.stat()
+    if status.st_size < REMEMBERED_FROM:
+        return _read_checksum(path)
+    state = path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    note = user_cache_path("poca-idspect") / "checksums" / key_of(state)
+    with suppress(OSError):
+        if len(known := note.read_text()) == DIGITS:
+            return known
+    checksum = _read_checksum(path)
+    with suppress(OSError):  # a read-only home only costs time
+        write_text(note, checksum)
+    return checksum
+
+
+def _read_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGITS]

@@ -39,9 +39,13 @@ def load_records(path: Path, column: str, convert: Callable[[Row], Record]) -> l
     return records
 
 
+class TypedNumber(str):
+    """A number in a file, as it was typed."""
+
+
 def parse_json(text: str) -> Any:
     """Numbers stay as they were typed: a target of 1.50 is not 1.5."""
-    return json.loads(text, parse_int=str, parse_float=str)
+    return json.loads(text, parse_int=TypedNumber, parse_float=TypedNumber)
 
 
 def _rows(path: Path, column: str) -> Iterator[tuple[int, Any]]:

@@ -12,13 +12,13 @@ MAX_PROMPT_LENGTH = 20_000  # characters, of a prompt and of its target
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def target_of(row: Row) -> tuple[str, ...]:
+def target_of(row: Row, required: bool = True) -> tuple[str, ...]:
     """`text` or `target`, else every quoted span of `prompt`."""
     text, target = as_regions(row.get("text")), as_regions(row.get("target"))
     require(not text or not target or text == target, "`text` and `target` differ; keep one")
     prompt = _checked(str(row.get("prompt") or ""))
     regions = text or target or tuple(quoted_spans(prompt))
-    require(regions, "no target: give `text`, or put the words to write in quotes")
+    require(regions or not required, "no target: give `text`, or put the words to write in quotes")
     return regions
 
 

@@ -100,7 +100,7 @@ BUILTIN: dict[str, Callable[[], list[Prompt]]] = {
 def open_prompts(source: str, prepare: Callable[[Prompt], Prompt] = lambda p: p) -> list[Prompt]:
     """From a file or a built-in set."""
     if not source.startswith(PREFIX):
-        return load_prompts(Path(source), prepare)
+        return load_prompts(Path(source), prepare, needs_text=False)
     name = source.removeprefix(PREFIX)
     require(name in BUILTIN, f"{source}: the built-in sets are {', '.join(BUILTIN)}")
     try:

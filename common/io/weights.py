@@ -1,12 +1,13 @@
 """Reading weights strictly. The libraries only warn of missing or unused tensors."""
 
+import hashlib
 import pickle
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
@@ -14,6 +15,8 @@ from common.errors import InputError, require
 from common.io.files import replacing
 
 LISTED_TENSORS = 5
+WRAPPER = "module."  # starts every name of a network that was saved from inside DataParallel
+SAMPLES, SAMPLE_BYTES = 1024, 4096
 
 
 def check_tensors(source: object, missing: Collection[str], unused: Collection[str]) -> None:
@@ -33,13 +36,42 @@ def load_state(module: nn.Module, state: Mapping[str, Tensor], source: object) -
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """From safetensors, or from a PyTorch file without running any code in it."""
+    state = _read(path)
+    if all(name.startswith(WRAPPER) for name in state):
+        return {name.removeprefix(WRAPPER): tensor for name, tensor in state.items()}
+    return state
+
+
+def is_wrapped(path: Path) -> bool:
+    return all(name.startswith(WRAPPER) for name in _read(path, names_only=True))
+
+
+def _read(path: Path, names_only: bool = False) -> Any:
     try:
         if path.suffix == ".safetensors":
-            return load_file(path)
-        state = torch.load(path, map_location="cpu", weights_only=True)
+            return safe_open(path, "pt").keys() if names_only else load_file(path)
+        state = torch.load(path, map_location="meta" if names_only else "cpu", weights_only=True)
     except (OSError, RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
         raise InputError(f"cannot read {path} as plain tensors: {error}") from None
     return state.get("state_dict", state)
+
+
+def fingerprint_files(paths: Iterable[Path]) -> str:
+    """Of their content, so it survives a copy. Of a file over 4 MiB, evenly spread samples count:
+    one in every 5 MB of a 5 GB shard, which meets each large layer.
+    """
+    digest = hashlib.blake2b(digest_size=8)
+    for path in paths:
+        try:
+            size = path.stat().st_size
+            digest.update(size.to_bytes(8))
+            with path.open("rb", buffering=0) as file:
+                for start in range(0, size, max(size // SAMPLES, SAMPLE_BYTES)):
+                    file.seek(start)
+                    digest.update(file.read(SAMPLE_BYTES))
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+    return digest.hexdigest()
 
 
 def write_tensors(

@@ -19,10 +19,16 @@ class Loading:
     cache: Path  # a folder for their encodings, which all ranks see
     device: torch.device
     dtype: torch.dtype
+    network_device: torch.device | None = None  # the CPU, if the caller will shard the network
 
 
 class Generator(Protocol):
-    """Making one must be cheap: weights are read in `load`, after all input has been checked."""
+    """Making one must be cheap: weights are read in `load`, after all input has been checked.
+
+    Two more methods are optional. `sized(width, height)` gives a view that shares what
+    is loaded so far, and draws at that size. `fingerprint()` gives a string that changes with
+    the base model's files.
+    """
 
     component: ClassVar[str]  # the network's name in its diffusers pipeline, or "" if it has none
 
@@ -30,7 +36,7 @@ class Generator(Protocol):
         """Refuse a prompt with an InputError, or return it with the polygons that will be used."""
 
     def load(self, loading: Loading) -> Any:
-        """The diffusers model to adapt, on the CPU. Everything else goes to `loading.device`."""
+        """The diffusers model to adapt, on `network_device` if given. The rest is on `device`."""
 
     def lora_targets(self) -> list[str]:
         """Ends of module names."""
@@ -49,4 +55,4 @@ class Generator(Protocol):
         """The velocity, noise − picture, at the levels `sigma` [N], in one pass of the network."""
 
     def decode(self, latents: Tensor) -> Tensor:
-        """Pictures [N, 3, H, W] in [0, 1]."""
+        """Pictures [N, 3, H, W] in [0, 1]. Gradients may be asked of it."""

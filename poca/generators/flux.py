@@ -24,6 +24,10 @@ class Flux(PackedGenerator):
         super().__post_init__()
         require(not self.negative_prompt, "FLUX.1 takes no negative_prompt")
 
+    def prepare(self, prompt: Prompt) -> Prompt:
+        require(not prompt.negative_prompt, "FLUX.1 takes no negative_prompt")
+        return super().prepare(prompt)
+
     def lora_targets(self) -> list[str]:
         return JOINT_ATTENTION
 
@@ -36,15 +40,15 @@ class Flux(PackedGenerator):
     def predict(
         self, latents: Tensor, sigma: Tensor, conditions: Conditions, guidance: float
     ) -> Tensor:
-        places = torch.arange(self.grid, device=latents.device).float()
+        places = [torch.arange(count, device=latents.device).float() for count in (1, *self.grid)]
         takes_guidance = self.network.config.guidance_embeds  # [schnell] does not
         return self.network(
             latents.to(self.loading.dtype),
             encoder_hidden_states=conditions["text"],
             pooled_projections=conditions["pooled"],
             timestep=self.timestep(sigma),
-            img_ids=torch.cartesian_prod(places[:1], places, places),
-            txt_ids=places.new_zeros(conditions["text"].shape[1], 3),
+            img_ids=torch.cartesian_prod(*places),
+            txt_ids=places[0].new_zeros(conditions["text"].shape[1], 3),
             guidance=torch.full_like(sigma, guidance) if takes_guidance else None,
             return_dict=False,
         )[0]

@@ -1,8 +1,10 @@
 """What latent diffusion models share: cached prompts, guidance in one batch, and a VAE."""
 
 import gc
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,42 +13,40 @@ from rich.progress import track
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 
 from common.console import console
 from common.errors import require
 from common.io.hub import check_source, model_folder
-from common.io.weights import write_tensors
+from common.io.weights import fingerprint_files, write_tensors
 from common.processes import is_first_process
 from common.seeds import seed_for
 from common.text.prompts import Prompt
 from common.training.ranks import my_share, wait_for_all
 from poca.generators import Conditions, Loading
-from poca.generators.checkpoints import load_model, pipeline_parts
+from poca.generators.checkpoints import load_model, part_class, part_files, read_index
+from poca.generators.sizes import AnySize
 
 DECODED_PIXELS = 256**2  # in one call of the VAE, which needs far more memory than the network
 NEGATIVE = "negative."
+ENCODER_PARTS = "text_encoder", "tokenizer", "processor", "scheduler"  # how their names start
 ATTENTION = ["to_q", "to_k", "to_v", "to_out.0"]
 JOINT_ATTENTION = [*ATTENTION, "add_q_proj", "add_k_proj", "add_v_proj", "to_add_out"]
 
 
 @dataclass
-class LatentGenerator:
+class LatentGenerator(AnySize):
     """A subclass writes `embed`, `forward`, `lora_targets`, `latent_shape` and `schedule`."""
 
     pipeline: ClassVar[str]  # the diffusers class
     component: ClassVar[str] = "transformer"
-    size_step: ClassVar[int] = 16
 
     path: str = ""  # a hub name or a folder
-    size: int = 512
-    negative_prompt: str = ""
+    negative_prompt: str = ""  # for prompts that have none of their own
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_source(self.path)
-        require(
-            self.size > 0 and self.size % self.size_step == 0,
-            f"size must be a multiple of {self.size_step}, not {self.size}",
-        )
 
     def embed(self, encoder: Any, prompt: Prompt) -> Conditions:
         """One prompt's conditions, as a batch of one. `encoder` is from `load_encoder`."""
@@ -57,8 +57,8 @@ class LatentGenerator:
         raise NotImplementedError
 
     def prepare(self, prompt: Prompt) -> Prompt:
-        # The model places its text freely, so OCR must look for it.
-        return Prompt(prompt.prompt, prompt.text)
+        self.sized_for(prompt)
+        return replace(prompt, polygons=None)  # the model places its text, so OCR must look for it
 
     def load(self, loading: Loading) -> Any:
         self.loading = loading
@@ -70,41 +70,67 @@ class LatentGenerator:
         self.vae.to(loading.device)
         return self.network
 
-    def open(self) -> None:
-        """Find the checkpoint."""
+    @cached_property
+    def folder(self) -> Path:
         from diffusers import DiffusionPipeline
 
-        self.folder = model_folder(self.path, DiffusionPipeline.download)
-        self._parts = pipeline_parts(self.folder, self.pipeline)
-        self.scheduler = self._load_part("scheduler")
+        return model_folder(self.path, DiffusionPipeline.download)
+
+    @cached_property
+    def index(self) -> dict[str, Any]:
+        return read_index(self.folder, self.pipeline)
+
+    def _parts(self, *starts: str) -> list[str]:
+        return [name for name, entry in self.index.items() if name.startswith(starts) and entry[0]]
+
+    def files(self) -> list[Path]:
+        """All that the base model is read from."""
+        parts = sorted(self._parts(*ENCODER_PARTS, self.component, "vae"))
+        return [path for name in parts for path in part_files(self.folder / name)]
+
+    def fingerprint(self) -> str:
+        return fingerprint_files(self.files())
+
+    def open(self) -> None:
+        self.scheduler = self.load_part("scheduler")
 
     def load_encoder(self) -> Any:
         """The stock pipeline with nothing but its text encoders."""
         import diffusers
 
-        wanted = ("text_encoder", "tokenizer", "scheduler")
+        pipeline = getattr(diffusers, self.pipeline)
+        absent = dict.fromkeys(pipeline._get_signature_keys(pipeline)[0])
         parts = {
-            name: self._load_part(name) if name.startswith(wanted) else None for name in self._parts
+            name: self.load_part(name, self.loading.device) for name in self._parts(*ENCODER_PARTS)
         }
-        return getattr(diffusers, self.pipeline)(**parts).to(self.loading.device)
+        return pipeline(**absent | parts)
 
     def load_denoiser(self) -> tuple[Any, Any]:
-        return self._load_part(self.component), self._load_part("vae")
+        device = self.loading.network_device or self.loading.device
+        return self.load_part(self.component, device), self.load_part("vae")
 
-    def _load_part(self, name: str) -> Any:
-        kind = self._parts[name]
-        if kind and issubclass(kind, torch.nn.Module):
-            return load_model(kind, self.folder / name, self.loading.dtype)
-        return kind and kind.from_pretrained(self.folder / name)
+    def load_part(self, name: str, device: torch.device | None = None) -> Any:
+        require(name in self._parts(name), f"{self.folder}/model_index.json lists no {name}")
+        kind = part_class(self.index[name])
+        if issubclass(kind, torch.nn.Module):
+            return load_model(kind, self.folder / name, self.loading.dtype, device)
+        return kind.from_pretrained(self.folder / name)
 
     def _cached_at(self, prompt: Prompt) -> Path:
-        key = seed_for(self, self.loading.dtype, prompt.prompt, prompt.text)  # with all settings
+        key = seed_for(self._encoded_by, json.dumps([prompt.prompt, prompt.text]))
         return self.loading.cache / f"{key:016x}.safetensors"
+
+    def _negative_of(self, prompt: Prompt) -> Prompt:
+        own = prompt.negative_prompt
+        return Prompt(self.negative_prompt if own is None else own)
 
     @torch.no_grad()
     def _cache_prompts(self) -> None:
         """On disk: ten thousand T5 encodings take 40 GB. Each rank encodes its share."""
-        prompts = [*self.loading.prompts, Prompt(self.negative_prompt, ())]
+        settings = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "path"}
+        maker = [type(self).__qualname__, settings, self.loading.dtype, self.fingerprint()]
+        self._encoded_by = json.dumps(maker, sort_keys=True, default=str)
+        prompts = [*self.loading.prompts, *map(self._negative_of, self.loading.prompts)]
         files = list({self._cached_at(prompt): prompt for prompt in prompts}.items())
         missing = [(path, prompt) for path, prompt in my_share(files) if not path.exists()]
         encoder = self.load_encoder() if missing else None
@@ -115,12 +141,13 @@ class LatentGenerator:
         wait_for_all()
 
     def encode(self, prompts: Sequence[Prompt]) -> Conditions:
-        prompts = [*prompts, Prompt(self.negative_prompt, ())]
-        read = {prompt: load_file(self._cached_at(prompt)) for prompt in set(prompts)}
+        count = len(prompts)
+        paths = list(map(self._cached_at, [*prompts, *map(self._negative_of, prompts)]))
+        read = {path: load_file(path) for path in set(paths)}
         conditions: Conditions = {}
-        for name in read[prompts[0]]:
-            rows = self.stack([read[prompt][name] for prompt in prompts])
-            conditions |= {name: rows[:-1], NEGATIVE + name: rows[-1].expand_as(rows[:-1])}
+        for name in read[paths[0]]:
+            rows = self.stack([read[path][name] for path in paths])
+            conditions |= {name: rows[:count], NEGATIVE + name: rows[count:]}
         return conditions
 
     def stack(self, rows: list[Tensor]) -> Tensor:
@@ -147,14 +174,34 @@ class LatentGenerator:
         return negative + guidance * (positive - negative)
 
     def decode(self, latents: Tensor) -> Tensor:
-        parts = latents.split(max(DECODED_PIXELS // self.size**2, 1))
-        return (torch.cat(list(map(self.run_vae, parts))).float() / 2 + 0.5).clamp(0, 1)
+        width, height = self.picture_size
+        parts = latents.split(max(DECODED_PIXELS // (width * height), 1))
+        # Recomputed in a backward pass, so that only one part's activations are ever held.
+        pictures = torch.cat([checkpoint(self.run_vae, x, use_reentrant=False) for x in parts])
+        require(
+            width == height or pictures.shape[2:] == (height, width),
+            f"{type(self).__name__} cannot draw {width}×{height}: its latent_shape is square",
+        )
+        return (pictures.float() / 2 + 0.5).clamp(0, 1)
 
     def run_vae(self, latents: Tensor) -> Tensor:
+        """Pictures [N, 3, H, W] in [-1, 1]."""
         config = self.vae.config
         latents = latents / config.scaling_factor + (config.shift_factor or 0)
         return self.vae.decode(latents.to(self.vae.dtype)).sample
 
     @property
+    def vae_factor(self) -> int:
+        """Pixels along one side of a latent's cell."""
+        return 2 ** (len(self.vae.config.block_out_channels) - 1)
+
+    @property
+    def latent_size(self) -> tuple[int, int]:
+        """Rows and columns."""
+        width, height = self.picture_size
+        return height // self.vae_factor, width // self.vae_factor
+
+    @property
     def latent_side(self) -> int:
-        return self.size // 2 ** (len(self.vae.config.block_out_channels) - 1)
+        """For a generator that draws only squares."""
+        return self.latent_size[1]

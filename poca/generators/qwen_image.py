@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from common.text.prompts import Prompt
 from poca.generators import Conditions
-from poca.generators.latent import JOINT_ATTENTION
+from poca.generators.latent import JOINT_ATTENTION, NEGATIVE
 from poca.generators.packed import PackedGenerator
 
 
@@ -38,15 +38,25 @@ class QwenImage(PackedGenerator):
         )
         return {"text": text, "mask": torch.ones(text.shape[:2], dtype=torch.bool)}
 
+    def encode(self, prompts: Sequence[Prompt]) -> Conditions:
+        """Padding is cut here, on the host. A mask that hides nothing gets no columns, so that
+        `forward` can leave it out, for faster attention, without waiting for the device.
+        """
+        conditions = super().encode(prompts)
+        for text, mask in [("text", "mask"), (NEGATIVE + "text", NEGATIVE + "mask")]:
+            lengths = conditions[mask].sum(1).tolist()
+            conditions[text] = conditions[text][:, : max(lengths)].contiguous()
+            conditions[mask] = conditions[mask][:, : max(lengths) if len(set(lengths)) > 1 else 0]
+        return conditions
+
     def forward(self, latents: Tensor, sigma: Tensor, conditions: Conditions) -> Tensor:
-        lengths = conditions["mask"].sum(1).tolist()
-        text, mask = (conditions[name][:, : max(lengths)] for name in ("text", "mask"))
+        text, mask = conditions["text"], conditions["mask"]
         return self.network(
             latents,
             encoder_hidden_states=text,
-            encoder_hidden_states_mask=mask if min(lengths) < max(lengths) else None,
+            encoder_hidden_states_mask=mask if mask.numel() else None,
             timestep=self.timestep(sigma),
-            img_shapes=[[(1, self.grid, self.grid)]] * len(latents),
+            img_shapes=[[(1, *self.grid)]] * len(latents),
             return_dict=False,
         )[0]
 
@@ -67,8 +77,8 @@ class QwenImage(PackedGenerator):
         return self.vae.decode(one_frame.to(self.vae.dtype)).sample[:, :, 0]
 
     @property
-    def latent_side(self) -> int:
-        return self.size // 2 ** len(self.vae.config.temperal_downsample)
+    def vae_factor(self) -> int:
+        return 2 ** len(self.vae.config.temperal_downsample)
 
 
 def _convolve_one_frame(layer: nn.Conv3d, video: Tensor, _earlier_frames: None = None) -> Tensor:

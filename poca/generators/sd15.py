@@ -12,7 +12,7 @@ from torch import Tensor
 
 from common.errors import require
 from common.text.prompts import Prompt
-from poca.generators import Conditions
+from poca.generators import Conditions, Loading
 from poca.generators.latent import ATTENTION, LatentGenerator
 
 
@@ -28,17 +28,24 @@ class StableDiffusion(LatentGenerator):
         return ATTENTION
 
     def latent_shape(self) -> tuple[int, ...]:
-        return self.network.config.in_channels, self.latent_side, self.latent_side
+        return self.network.config.in_channels, *self.latent_size
 
-    def schedule(self, steps: int) -> Tensor:
+    def load(self, loading: Loading) -> Any:
         from diffusers import DDIMScheduler
 
-        ddim = DDIMScheduler.from_config(self.scheduler.config, timestep_spacing="leading")
+        network = super().load(loading)
+        self._ddim = ddim = DDIMScheduler.from_config(
+            self.scheduler.config, timestep_spacing="leading"
+        )
         require(ddim.config.prediction_type == "epsilon", f"{self.path} does not predict noise")
-        ddim.set_timesteps(steps)
         kept = torch.cat([ddim.alphas_cumprod, ddim.final_alpha_cumprod[None]])
         self._levels = (1 - kept).sqrt() / (kept.sqrt() + (1 - kept).sqrt())  # by timestep
-        return self._levels[[*ddim.timesteps.tolist(), -1]]
+        self._levels_on_device = self._levels[:-1].to(loading.device)
+        return network
+
+    def schedule(self, steps: int) -> Tensor:
+        self._ddim.set_timesteps(steps)
+        return self._levels[[*self._ddim.timesteps.tolist(), -1]]
 
     def embed(self, encoder: Any, prompt: Prompt) -> Conditions:
         return {"text": encoder.encode_prompt(prompt.prompt, self.loading.device, 1, False)[0]}
@@ -54,7 +61,7 @@ class StableDiffusion(LatentGenerator):
         return self.network(latents, self.timestep(sigma), conditions["text"], return_dict=False)[0]
 
     def timestep(self, sigma: Tensor) -> Tensor:
-        return (self._levels[:-1].to(sigma.device) - sigma[:, None]).abs().argmin(1)
+        return (self._levels_on_device - sigma[:, None]).abs().argmin(1)
 
     def run_vae(self, latents: Tensor) -> Tensor:
         last = self._levels[-1]

@@ -20,7 +20,7 @@ class StableDiffusion3(LatentGenerator):
         return JOINT_ATTENTION
 
     def latent_shape(self) -> tuple[int, ...]:
-        return self.network.config.in_channels, self.latent_side, self.latent_side
+        return self.network.config.in_channels, *self.latent_size
 
     def schedule(self, steps: int) -> Tensor:
         self.scheduler.set_timesteps(steps)

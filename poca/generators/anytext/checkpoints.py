@@ -13,11 +13,12 @@ from common.errors import InputError, require
 from common.io.weights import check_tensors, load_state, read_tensors
 from poca.generators.anytext.networks import HintEncoder, PromptEncoder
 from poca.generators.anytext.recognizer import FEATURES, Recognizer
-from poca.generators.checkpoints import load_model
+from poca.generators.checkpoints import load_model, part_files
 
 State = dict[str, Tensor]
 HINT = "controlnet_cond_embedding."
 _CLIP = "cond_stage_model.transformer.text_model."
+_PARTS = {"unet": UNet2DConditionModel, "vae": AutoencoderKL, "text_encoder": CLIPTextModel}
 
 
 class Models(NamedTuple):
@@ -29,15 +30,23 @@ class Models(NamedTuple):
 
 
 def from_folders(folder: Path, controlnet_folder: Path) -> Models:
-    kinds = {"unet": UNet2DConditionModel, "vae": AutoencoderKL, "text_encoder": CLIPTextModel}
     unet, vae, clip = (
-        load_model(kind, folder / name, torch.float32) for name, kind in kinds.items()
+        load_model(kind, folder / name, torch.float32) for name, kind in _PARTS.items()
     )
+    extras = map(read_tensors, _extra_files(folder, controlnet_folder))
+    return _assemble(folder, unet, vae, clip, *extras)
+
+
+def files_in(folder: Path, controlnet_folder: Path) -> list[Path]:
+    parts = [path for name in _PARTS for path in part_files(folder / name)]
+    return parts + _extra_files(folder, controlnet_folder)
+
+
+def _extra_files(folder: Path, controlnet_folder: Path) -> list[Path]:
     controlnet_files = sorted(controlnet_folder.glob("diffusion_pytorch_model*.safetensors"))
     require(controlnet_files, f"{controlnet_folder} has no diffusion_pytorch_model*.safetensors")
     extras = folder / "text_embedding_module"
-    files = controlnet_files[-1], extras / "OCR" / "ppv3_rec.pth", extras / "proj.safetensors"
-    return _assemble(folder, unet, vae, clip, *map(read_tensors, files))
+    return [controlnet_files[-1], extras / "OCR" / "ppv3_rec.pth", extras / "proj.safetensors"]
 
 
 def from_original(path: Path) -> Models:

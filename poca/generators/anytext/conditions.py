@@ -13,6 +13,7 @@ from common.text.quotes import without_quoted_spans
 
 LINE_WIDTH, LINE_HEIGHT = 512, 80
 UPRIGHT_WITHIN = 10  # degrees
+Size = tuple[int, int]  # the picture's width and height
 
 
 def caption(prompt: Prompt) -> str:
@@ -21,14 +22,15 @@ def caption(prompt: Prompt) -> str:
     return f"{scene}, that reads {' , '.join('*' * len(prompt.text))} ."
 
 
-def default_polygons(texts: Sequence[str], face: Face, size: int) -> tuple[Polygon, ...]:
+def default_polygons(texts: Sequence[str], face: Face, size: Size) -> tuple[Polygon, ...]:
     """Centred lines, one below the other."""
-    pitch = min(0.2, 0.9 / len(texts)) * size
+    across, down = size
+    pitch = min(0.2, 0.9 / max(len(texts), 1)) * down
     polygons = []
     for row, text in enumerate(texts):
         ems = face.at(60).getlength(text) / 60
-        height = min(0.8 * pitch, 0.9 * size / ems)
-        x, y = size / 2, size / 2 + (row - (len(texts) - 1) / 2) * pitch
+        height = min(0.8 * pitch, 0.9 * across / ems)
+        x, y = across / 2, down / 2 + (row - (len(texts) - 1) / 2) * pitch
         x0, x1 = x - height * max(ems, 1.1) / 2, x + height * max(ems, 1.1) / 2
         x0, x1, y0, y1 = map(round, (x0, x1, y - height / 2, y + height / 2))
         polygons.append(((x0, y0), (x1, y0), (x1, y1), (x0, y1)))
@@ -47,12 +49,12 @@ def line_picture(text: str, face: Face) -> np.ndarray:
     return np.asarray(picture, np.float32)
 
 
-def position_map(polygon: Polygon, size: int) -> np.ndarray:
-    filled = cv2.fillPoly(np.zeros((size, size), np.uint8), [np.array(polygon, np.int32)], 1)
+def position_map(polygon: Polygon, size: Size) -> np.ndarray:
+    filled = cv2.fillPoly(np.zeros(size[::-1], np.uint8), [np.array(polygon, np.int32)], 1)
     return filled.astype(np.float32)
 
 
-def glyph_map(text: str, polygon: Polygon, face: Face, size: int) -> np.ndarray:
+def glyph_map(text: str, polygon: Polygon, face: Face, size: Size) -> np.ndarray:
     """The line where it belongs, on a canvas of twice the picture's size."""
     rectangle = cv2.minAreaRect(2 * np.array(polygon, np.int32))
     (x, y), (short, long) = rectangle[0], sorted(rectangle[1])
@@ -75,7 +77,7 @@ def glyph_map(text: str, polygon: Polygon, face: Face, size: int) -> np.ndarray:
             gap = next((n for n in range(98) if length((" " * (n + 1)).join(text)) > long), 98)
             text = (" " * gap).join(text)
 
-    font, layer = face.at(max(int(em), 1)), Image.new("L", (2 * size, 2 * size))
+    font, layer = face.at(max(int(em), 1)), Image.new("L", (2 * size[0], 2 * size[1]))
     left, top, right, bottom = font.getbbox(text)
     draw = ImageDraw.Draw(layer)
     if is_column:
@@ -87,6 +89,6 @@ def glyph_map(text: str, polygon: Polygon, face: Face, size: int) -> np.ndarray:
         draw.text((x - (right - left) // 2, y - (bottom - top) // 2 - top), text, 255, font)
         # Turning on a larger canvas and cutting the middle out rounds as in AnyText's training.
         turned = layer.rotate(angle, expand=True, center=(x, y))
-        x0, y0 = (int((side - 2 * size) / 2) for side in turned.size)
-        layer = turned.crop((x0, y0, x0 + 2 * size, y0 + 2 * size))
+        x0, y0 = (int((a - b) / 2) for a, b in zip(turned.size, layer.size, strict=True))
+        layer = turned.crop((x0, y0, x0 + layer.width, y0 + layer.height))
     return np.asarray(layer.convert("1"), np.float32)

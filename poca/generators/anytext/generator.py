@@ -46,26 +46,37 @@ class AnyText(StableDiffusion):
         for line in prompt.text:
             require(len(line) <= MAX_CHARACTERS, f"“{line}” is over {MAX_CHARACTERS} characters")
             self.face.check_covers(line)
-        polygons = prompt.polygons or drawn.default_polygons(prompt.text, self.face, self.size)
+        width, height = size = self.sized_for(prompt).picture_size
+        polygons = prompt.polygons or drawn.default_polygons(prompt.text, self.face, size)
         for line, polygon in zip(prompt.text, polygons, strict=True):
             require(
-                drawn.position_map(polygon, self.size).sum() >= 16,
-                f"the polygon of “{line}” is too small, or outside the {self.size}-pixel picture",
+                drawn.position_map(polygon, size).sum() >= 16,
+                f"the polygon of “{line}” is too small, or outside the {width}×{height} picture",
             )
-        return replace(prompt, polygons=polygons)
+        return replace(prompt, polygons=polygons or None)
+
+    def _folders(self) -> list[Path]:
+        from huggingface_hub import snapshot_download
+
+        download = partial(snapshot_download, ignore_patterns=["*.bin", "*.ckpt"])
+        return [model_folder(source, download) for source in (self.path, self.controlnet)]
+
+    def files(self) -> list[Path]:
+        from poca.generators.anytext.checkpoints import files_in
+
+        path = Path(self.path)
+        weights = [path] if path.is_file() else files_in(*self._folders())
+        return weights + ([Path(self.font)] if self.font else [])
 
     def open(self) -> None:
         from diffusers import DDIMScheduler
-        from huggingface_hub import snapshot_download
 
         from poca.generators.anytext import checkpoints
 
         if Path(self.path).is_file():
             self._models = checkpoints.from_original(Path(self.path))
         else:
-            download = partial(snapshot_download, ignore_patterns=["*.bin", "*.ckpt"])
-            folders = (model_folder(source, download) for source in (self.path, self.controlnet))
-            self._models = checkpoints.from_folders(*folders)
+            self._models = checkpoints.from_folders(*self._folders())
         self.scheduler = DDIMScheduler(
             beta_start=0.00085,
             beta_end=0.012,
@@ -84,20 +95,21 @@ class AnyText(StableDiffusion):
         for model in (unet, self._controlnet):
             torch.nn.Module.to(model, self.loading.dtype)  # diffusers' own `to` warns needlessly
         self._controlnet.to(self.loading.device)
-        return unet, vae
+        return unet.to(self.loading.network_device or self.loading.device), vae
 
-    @torch.no_grad()
     def load(self, loading: Loading) -> Any:
-        network = super().load(loading)
-        # With nothing to edit, the masked picture is mid grey, whose latent is not zero.
-        grey = torch.zeros(1, 3, self.size, self.size, device=loading.device)
-        latent = self.vae.encode(grey).latent_dist.sample(torch.Generator().manual_seed(0))
-        self._masked_latents = latent * self.vae.config.scaling_factor
         self.hint = lru_cache(maxsize=64)(self._hint)
-        return network
+        self.masked_latents = lru_cache(maxsize=16)(self._masked_latents)
+        return super().load(loading)
+
+    def _masked_latents(self, size: drawn.Size) -> Tensor:
+        """With nothing to edit, the masked picture is mid grey, whose latent is not zero."""
+        grey = torch.zeros(1, 3, *size[::-1], device=self.loading.device)
+        latent = self.vae.encode(grey).latent_dist.sample(torch.Generator().manual_seed(0))
+        return latent * self.vae.config.scaling_factor
 
     def embed(self, encoder: Any, prompt: Prompt) -> Conditions:
-        if not prompt.text:  # the negative prompt
+        if not prompt.text:  # such as a negative prompt
             text = encoder(prompt.prompt, None)
         else:
             lines = np.stack([drawn.line_picture(line, self.face) for line in prompt.text])
@@ -106,17 +118,19 @@ class AnyText(StableDiffusion):
         return {"text": text}
 
     @torch.no_grad()
-    def _hint(self, prompt: Prompt) -> Tensor:
-        lines = list(zip(prompt.text, prompt.polygons or (), strict=True))
-        glyphs = sum(drawn.glyph_map(*line, self.face, self.size) for line in lines)
-        positions = sum(drawn.position_map(polygon, self.size) for _, polygon in lines)
-        maps = (
-            torch.tensor(m, device=self.loading.device)[None, None] for m in (glyphs, positions)
-        )
-        return self._hint_encoder(*maps, self._masked_latents)
+    def _hint(self, prompt: Prompt, size: drawn.Size) -> Tensor:
+        width, height = size
+        glyphs = torch.zeros(1, 1, 2 * height, 2 * width)
+        positions = torch.zeros(1, 1, height, width)
+        for line, polygon in zip(prompt.text, prompt.polygons or (), strict=True):
+            glyphs += torch.tensor(drawn.glyph_map(line, polygon, self.face, size))
+            positions += torch.tensor(drawn.position_map(polygon, size))
+        maps = glyphs.to(self.loading.device), positions.to(self.loading.device)
+        return self._hint_encoder(*maps, self.masked_latents(size))
 
     def encode(self, prompts: Sequence[Prompt]) -> Conditions:
-        conditions = super().encode(prompts) | {"hint": torch.cat(list(map(self.hint, prompts)))}
+        hints = [self.hint(prompt, prompt.size or self.picture_size) for prompt in prompts]
+        conditions = super().encode(prompts) | {"hint": torch.cat(hints)}
         return {name: rows.to(self.loading.dtype) for name, rows in conditions.items()}
 
     def stack(self, rows: list[Tensor]) -> Tensor:

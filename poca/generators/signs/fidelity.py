@@ -13,16 +13,17 @@ from poca.generators.signs.style import LUMA_WEIGHTS, Style
 def drawn_ink(image: np.ndarray, prompt: Prompt) -> np.ndarray:
     """A picture [3, H, W] as brightness [H, W], negated where the letters are dark."""
     brightness = np.tensordot(LUMA_WEIGHTS, image, 1)
-    return brightness if Style.from_prompt(prompt.prompt).has_light_ink else -brightness
+    style = Style.from_prompt(prompt.prompt, prompt.negative_prompt or "")
+    return brightness if style.has_light_ink else -brightness
 
 
 def glyph_correlation(images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
     """Pearson's r between brightness and true ink in each glyph's cell, averaged per picture."""
     scores = []
     for image, prompt in zip(images.float().cpu().numpy(), prompts, strict=True):
-        size = image.shape[-1]
-        lines = lay_out(prompt.text, size)
-        true_ink, _ = draw_glyphs(lines, size, hint=8)
+        height, width = image.shape[1:]
+        lines = lay_out(prompt.text, width, height)
+        true_ink, _ = draw_glyphs(lines, width, hint=8, height=height)
         drawn = drawn_ink(image, prompt)
         correlations = []
         for line in lines:

@@ -12,42 +12,54 @@ from torch.utils.data import default_collate
 
 from common.errors import require, require_between
 from common.io.files import check_format
+from common.io.weights import fingerprint_files
 from common.text.prompts import Prompt
 from poca.generators import Conditions, Loading
-from poca.generators.checkpoints import load_model
+from poca.generators.checkpoints import load_model, part_files
 from poca.generators.signs.layout import draw_glyphs, lay_out
 from poca.generators.signs.style import Style
+from poca.generators.sizes import AnySize
 
 SHIPPED = Path(__file__).parent / "weights"
 FIRST_STAGE = "one_face"  # a folder inside the second stage's
 
 
 @dataclass
-class SignGenerator:
+class SignGenerator(AnySize):
     component: ClassVar[str] = ""
 
     path: str | None = None  # a folder from `make pretrain-generator`; null is the shipped one
-    size: int = 160  # the picture's width, and twice its height
+    size: int = 160  # stands in for a null width, and its half for a null height
     hint: float = 12  # pixels per em of the glyph hint; the fewer, the more strokes go wrong
     # Blends the weights of the two pretraining stages: 0 knows one typeface, and 1 knows three.
     variety: float = 1
 
     def __post_init__(self) -> None:
-        require_between(self, 128, 2048, "size")
-        require(self.size % 16 == 0, f"size must be a multiple of 16, not {self.size}")
+        super().__post_init__()
         require_between(self, 4, 16, "hint")
         require_between(self, 0, 1, "variety")
         self.folder = Path(self.path or SHIPPED)
-        for folder in [self.folder, self.folder / FIRST_STAGE][: 1 + (self.variety < 1)]:
+        self._stages = [self.folder, self.folder / FIRST_STAGE][: 1 + (self.variety < 1)]
+        for folder in self._stages:
             require((folder / "config.json").is_file(), f"path: {folder} has no config.json")
 
     @property
-    def height(self) -> int:
-        return self.size // 2
+    def picture_size(self) -> tuple[int, int]:
+        return super().picture_size[0], self.size // 2 if self.height is None else self.height
+
+    def check_size(self, width: int, height: int) -> None:
+        require(
+            128 <= width <= 2048 and 64 <= height <= 2048 and width % 16 == height % 8 == 0,
+            "the width must be a multiple of 16 from 128 to 2048, and the height a multiple of 8 "
+            f"from 64 to 2048, not {width}×{height}",
+        )
 
     def prepare(self, prompt: Prompt) -> Prompt:
-        lines = lay_out(prompt.text, self.size)
-        return replace(prompt, polygons=tuple(line.polygon() for line in lines))
+        lines = lay_out(prompt.text, *self.sized_for(prompt).picture_size)
+        return replace(prompt, polygons=tuple(line.polygon() for line in lines) or None)
+
+    def fingerprint(self) -> str:
+        return fingerprint_files(path for folder in self._stages for path in part_files(folder))
 
     def load(self, loading: Loading) -> Any:
         from poca.generators.signs.network import SignNetwork
@@ -61,13 +73,14 @@ class SignGenerator:
             first = load_model(SignNetwork, folder / FIRST_STAGE, torch.float32)
             for ours, earlier in zip(self.network.parameters(), first.parameters(), strict=True):
                 ours.lerp_(earlier, 1 - self.variety)
-        return self.network.to(memory_format=torch.channels_last)
+        device = loading.network_device or loading.device
+        return self.network.to(device=device, memory_format=torch.channels_last)
 
     def lora_targets(self) -> list[str]:
         return ["patch_in", "conv_in", "modulation", "conv_out", "down", "up", "patch_out"]
 
     def latent_shape(self) -> tuple[int, ...]:
-        return 3, self.height, self.size
+        return 3, *self.picture_size[::-1]
 
     def schedule(self, steps: int) -> Tensor:
         from poca.generators.signs.network import shifted
@@ -75,7 +88,9 @@ class SignGenerator:
         return shifted(torch.linspace(1, 0, steps + 1))
 
     def encode(self, prompts: Sequence[Prompt]) -> Conditions:
-        return default_collate([_conditions(prompt, self.size, self.hint) for prompt in prompts])
+        return default_collate(
+            [_conditions(p, *p.size or self.picture_size, self.hint) for p in prompts]
+        )
 
     def predict(
         self, latents: Tensor, sigma: Tensor, conditions: Conditions, guidance: float
@@ -89,10 +104,11 @@ class SignGenerator:
 
 
 @lru_cache(maxsize=64)
-def _conditions(prompt: Prompt, size: int, resolution: float) -> Conditions:
-    _, hint = draw_glyphs(lay_out(prompt.text, size), size, resolution)
+def _conditions(prompt: Prompt, width: int, height: int, resolution: float) -> Conditions:
+    _, hint = draw_glyphs(lay_out(prompt.text, width, height), width, resolution, height)
+    style = Style.from_prompt(prompt.prompt, prompt.negative_prompt or "")
     return {
         "hint": torch.from_numpy(hint)[None],
         "hint_resolution": torch.tensor(float(resolution)),
-        "style": torch.tensor(Style.from_prompt(prompt.prompt).indices()),
+        "style": torch.tensor(style.indices()),
     }

@@ -40,8 +40,8 @@ class Line:
         return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
 
 
-def lay_out(texts: Sequence[str], size: int) -> list[Line]:
-    """Centre one or two lines on a picture `size` wide and half as high."""
+def lay_out(texts: Sequence[str], size: int, height: int | None = None) -> list[Line]:
+    """Centre up to two lines on a picture `size` wide, and by default half as high."""
     require(len(texts) <= 2, f"the sign generator writes one or two lines, not {len(texts)}")
     face, lines = default_face(), []
     for row, text in enumerate(texts):
@@ -51,19 +51,23 @@ def lay_out(texts: Sequence[str], size: int) -> list[Line]:
         em = min(LARGEST_EM, int((size - 2 * MARGIN) / max(ems, 1)))
         needed = math.ceil((ems * SMALLEST_EM + 2 * MARGIN) / 16) * 16
         require(
-            em >= SMALLEST_EM, f"“{text}” is too long for the sign; set generator.size={needed}"
+            em >= SMALLEST_EM,
+            f"“{text}” needs a sign {needed} pixels wide; set generator.size={needed}, or a width",
         )
         width = round(face.at(em).getlength(text))
-        middle = size / 4 + (row - (len(texts) - 1) / 2) * LINE_PITCH
+        middle = (height or size // 2) / 2 + (row - (len(texts) - 1) / 2) * LINE_PITCH
         lines.append(Line(text, em, (size - width) // 2, round(middle - em / 2), width))
     return lines
 
 
-def draw_glyphs(lines: Sequence[Line], size: int, hint: float) -> tuple[np.ndarray, np.ndarray]:
+def draw_glyphs(
+    lines: Sequence[Line], size: int, hint: float, height: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The true ink, and the same seen at `hint` pixels per em. Both [H, W] in [0, 1]."""
-    ink, coarse = np.zeros((2, size // 2, size), np.float32)
+    height = height or size // 2
+    ink, coarse = np.zeros((2, height, size), np.float32)
     for line in lines:
-        mask = Image.new("L", (size, size // 2))
+        mask = Image.new("L", (size, height))
         origin = line.left, line.baseline
         ImageDraw.Draw(mask).text(origin, line.text, 255, default_face().at(line.em), anchor="ls")
         ink += np.asarray(mask) / 255

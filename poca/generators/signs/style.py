@@ -1,6 +1,7 @@
 """What a prompt says about a sign: its material and two colours."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import product
 
@@ -57,8 +58,11 @@ class Style:
         return cls.completed(rng, None, None, None)
 
     @classmethod
-    def from_prompt(cls, prompt: str) -> "Style":
-        """A colour before "letters" or 字 is the ink's; the first other one is the board's."""
+    def from_prompt(cls, prompt: str, negative: str = "") -> "Style":
+        """A colour before "letters" or 字 is the ink's; the first other one is the board's.
+
+        What the prompt leaves open is never a material or colour that `negative` names.
+        """
         scene = without_quoted_spans(prompt).lower()
         material = next(
             (m for m, words in _MATERIAL_WORDS.items() if re.search(words, scene)), None
@@ -68,15 +72,24 @@ class Style:
         ink = next((colour for colour, is_ink in colours if is_ink), None)
         if material == "neon" and not ink:
             board, ink = None, board  # "a red neon sign" glows red
-        return cls.completed(rng_for("style", prompt), material, board, ink)
+        negative = negative.lower()
+        avoided = {m for m, words in _MATERIAL_WORDS.items() if re.search(words, negative)}
+        avoided |= {_COLOUR_WORDS[word] for word, _ in _COLOUR.findall(negative)}
+        return cls.completed(rng_for("style", prompt), material, board, ink, avoided)
 
     @classmethod
     def completed(
-        cls, rng: np.random.Generator, material: str | None, board: str | None, ink: str | None
+        cls,
+        rng: np.random.Generator,
+        material: str | None,
+        board: str | None,
+        ink: str | None,
+        avoided: Collection[str] = (),
     ) -> "Style":
         """Choose what is left open, so that the text is legible where that is possible."""
-        material = material or pick(rng, MATERIALS)
-        boards, inks = [board] if board else list(COLOURS), [ink] if ink else list(COLOURS)
+        material = material or pick(rng, [m for m in MATERIALS if m not in avoided] or MATERIALS)
+        allowed = [colour for colour in COLOURS if colour not in avoided] or list(COLOURS)
+        boards, inks = [board] if board else allowed, [ink] if ink else allowed
         styles = [cls(material, *colours) for colours in product(boards, inks)]
         return pick(rng, [style for style in styles if style.is_legible] or styles)
 

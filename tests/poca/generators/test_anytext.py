@@ -43,7 +43,7 @@ def test_conditions_noise_and_pictures_equal_the_originals(original_state):
     for case, prompt, picture in zip(cases, prompts, pictures, strict=True):
         lines = zip(prompt.text, prompt.polygons, strict=True)
         glyphs = torch.tensor(
-            sum(conditions.glyph_map(*line, generator.face, 128) for line in lines)
+            sum(conditions.glyph_map(*line, generator.face, (128, 128)) for line in lines)
         )
         noise = generator.forward(latents, generator.schedule(4)[1:2], generator.encode([prompt]))
         ours = {
@@ -93,7 +93,9 @@ def test_default_lines_lie_inside_the_picture_and_apart(count):
     assert all(
         0 <= value < 512 for polygon in prompt.polygons for point in polygon for value in point
     )
-    assert sum(conditions.position_map(polygon, 512) for polygon in prompt.polygons).max() == 1
+    assert (
+        sum(conditions.position_map(polygon, (512, 512)) for polygon in prompt.polygons).max() == 1
+    )
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,17 @@ from poca.generators.anytext.recognizer import FEATURES, Recognizer
 
 TARGETS = {
     "qwen": "poca.generators.qwen_image.QwenImage",
+    "qwen21": "poca.generators.qwen_image21.QwenImage21",
+    "z_image": "poca.generators.z_image.ZImage",
+    "flux2": "poca.generators.flux2.Flux2",
+    "klein": "poca.generators.flux2.Flux2Klein",
+    "sdxl": "poca.generators.sdxl.StableDiffusionXL",
     "flux": "poca.generators.flux.Flux",
     "sd3": "poca.generators.sd3.StableDiffusion3",
     "sd15": "poca.generators.sd15.StableDiffusion",
     "anytext": "poca.generators.anytext.generator.AnyText",
 }
-SIZES = {"qwen": 32, "flux": 16, "sd3": 16, "sd15": 16, "anytext": 64}
+SIZES = dict.fromkeys(TARGETS, 16) | {"qwen": 32, "qwen21": 32, "anytext": 64}
 BYTES = sorted(ByteLevel.alphabet())
 
 
@@ -30,7 +35,7 @@ def settings(name, folder):
     own = {
         "anytext": [f"generator.controlnet={folder}/controlnet"],
         "flux": ["generator.max_tokens=16"],
-    }
+    } | {name: ["generator.max_tokens=48"] for name in ("z_image", "flux2", "klein")}
     common = [
         f"generator._target_={TARGETS[name]}",
         f"generator.path={folder}",
@@ -44,9 +49,12 @@ def save(name, folder, **sizes):
     if name == "anytext":
         save_anytext(folder)
     else:
-        pipeline = {"qwen": qwen, "flux": flux, "sd3": sd3, "sd15": sd15}[name](**sizes)
+        pipeline = globals()[name](**sizes)
         # With the default initialisation, a picture hardly depends on its latent or on a LoRA.
-        for model in [pipeline.vae, *([pipeline.transformer] if name == "qwen" else [])]:
+        for model in [
+            pipeline.vae,
+            *([pipeline.transformer] if name in ("qwen", "qwen21") else []),
+        ]:
             for key, weight in model.named_parameters():
                 weight.data = named_tensor(key, weight.shape) * (0.1 if "conv2" in key else 1)
         pipeline.save_pretrained(folder)
@@ -91,8 +99,8 @@ def t5(width):
     return transformers.T5EncoderModel(config), tokenizer
 
 
-def vae(widths=(8, 8), groups=1, layers=1, **options):
-    return diffusers.AutoencoderKL(
+def vae(widths=(8, 8), groups=1, layers=1, kind=diffusers.AutoencoderKL, **options):
+    return kind(
         block_out_channels=widths,
         down_block_types=["DownEncoderBlock2D"] * len(widths),
         up_block_types=["UpDecoderBlock2D"] * len(widths),
@@ -149,6 +157,115 @@ def qwen(layers=2, heads=2, head_width=16):
     return pipeline
 
 
+def chat_tokenizer():
+    special = ["<|im_start|>", "<|im_end|>", "<|image_pad|>", "<|video_pad|>", "[IMG]"]
+    tokenizer = transformers.Qwen2Tokenizer({byte: n for n, byte in enumerate(BYTES)}, [])
+    tokenizer.add_tokens(special, special_tokens=True)
+    tokenizer.chat_template = (
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+        "{{ m.content if m.content is string else m.content[0].text }}<|im_end|>\n{% endfor %}"
+    )
+    return tokenizer
+
+
+def language_model(depth):
+    """The settings that Qwen3's and Mistral's configs share."""
+    heads = {"num_attention_heads": 1, "num_key_value_heads": 1, "head_dim": 8}
+    widths = {"vocab_size": 300, "hidden_size": 8, "intermediate_size": 8}
+    return {"num_hidden_layers": depth, "initializer_range": 0.3, **heads, **widths}
+
+
+def qwen21(sample_sigmas=None):
+    rope = {"mrope_section": [2, 1, 1], "rope_type": "default", "rope_theta": 1e6}
+    vision = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 1}
+    config = transformers.Qwen3VLConfig(
+        text_config=language_model(1) | {"rope_parameters": rope},
+        vision_config=vision | {"out_hidden_size": 8, "deepstack_visual_indexes": []},
+    )
+    tokenizer = chat_tokenizer()
+    processor = transformers.Qwen3VLProcessor(
+        transformers.Qwen2VLImageProcessor(),
+        tokenizer,
+        transformers.Qwen3VLVideoProcessor(),
+        chat_template=tokenizer.chat_template,
+    )
+    decoder = diffusers.AutoencoderKLQwenImage21(
+        4, 4, 8, [1] * 5, 1, latents_mean=[0.1, -0.1] * 4, latents_std=[0.8, 1.2] * 4
+    )
+    transformer = diffusers.QwenImage21Transformer2DModel(
+        in_channels=8,
+        out_channels=8,
+        num_layers=2,
+        attention_head_dim=16,
+        num_attention_heads=2,
+        context_in_dim=8,
+        axes_dims_rope=(8, 4, 4),
+    )
+    scheduler = diffusers.FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=not sample_sigmas)
+    encoder = transformers.Qwen3VLForConditionalGeneration(config)
+    return diffusers.QwenImage21Pipeline(
+        scheduler, decoder, encoder, processor, transformer, sample_sigmas
+    )
+
+
+def z_image():
+    transformer = diffusers.ZImageTransformer2DModel(
+        in_channels=4,
+        dim=32,
+        n_layers=1,
+        n_refiner_layers=1,
+        n_heads=2,
+        n_kv_heads=2,
+        cap_feat_dim=8,
+        axes_dims=[8, 4, 4],
+    )
+    encoder = transformers.Qwen3Model(transformers.Qwen3Config(**language_model(2)))
+    scheduler = diffusers.FlowMatchEulerDiscreteScheduler(shift=3)
+    decoder = vae(scaling_factor=0.36, shift_factor=0.12)
+    return diffusers.ZImagePipeline(scheduler, decoder, encoder, chat_tokenizer(), transformer)
+
+
+def flux2_parts(encoder, tokenizer, guidance_embeds):
+    transformer = diffusers.Flux2Transformer2DModel(
+        in_channels=16,
+        num_layers=1,
+        num_single_layers=1,
+        attention_head_dim=16,
+        num_attention_heads=2,
+        joint_attention_dim=3 * 8,
+        axes_dims_rope=(4, 4, 4, 4),
+        guidance_embeds=guidance_embeds,
+    )
+    decoder = vae(kind=diffusers.AutoencoderKLFlux2, latent_channels=4)
+    decoder.bn.running_mean.normal_(std=0.2)
+    decoder.bn.running_var.uniform_(0.5, 2)
+    scheduler = diffusers.FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True)
+    return scheduler, decoder, encoder, tokenizer, transformer
+
+
+def flux2():
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    config = transformers.Mistral3Config(
+        vision_config=transformers.PixtralVisionConfig(num_hidden_layers=1, **vision),
+        text_config=transformers.MistralConfig(**language_model(30)),  # layer 30 is read
+    )
+    tokenizer = chat_tokenizer()
+    system = "{% for m in messages[1:] %}"  # byte by byte, its message would fill max_tokens
+    processor = transformers.PixtralProcessor(
+        transformers.PixtralImageProcessor(),
+        tokenizer,
+        chat_template=tokenizer.chat_template.replace("{% for m in messages %}", system),
+    )
+    encoder = transformers.Mistral3ForConditionalGeneration(config)
+    return diffusers.Flux2Pipeline(*flux2_parts(encoder, processor, True))
+
+
+def klein(is_distilled=False):
+    encoder = transformers.Qwen3ForCausalLM(transformers.Qwen3Config(**language_model(27)))
+    parts = flux2_parts(encoder, chat_tokenizer(), False)
+    return diffusers.Flux2KleinPipeline(*parts, is_distilled)
+
+
 def flux():
     transformer = diffusers.FluxTransformer2DModel(
         in_channels=16,
@@ -193,7 +310,7 @@ def sd3():
     )
 
 
-def small_unet(text_width):
+def small_unet(text_width, **options):
     return diffusers.UNet2DConditionModel(
         block_out_channels=(16, 32),
         down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
@@ -202,6 +319,7 @@ def small_unet(text_width):
         norm_num_groups=4,
         attention_head_dim=2,
         cross_attention_dim=text_width,
+        **options,
     )
 
 
@@ -217,6 +335,21 @@ def sd15():
     )
     parts = vae(), clip_text(), clip_tokenizer(), small_unet(32), scheduler
     return diffusers.StableDiffusionPipeline(*parts, None, None, requires_safety_checker=False)
+
+
+def sdxl():
+    unet = small_unet(
+        64,
+        addition_embed_type="text_time",
+        addition_time_embed_dim=8,
+        projection_class_embeddings_input_dim=6 * 8 + 32,
+    )
+    scheduler = diffusers.EulerDiscreteScheduler(
+        1000, 0.00085, 0.012, "scaled_linear", timestep_spacing="leading", steps_offset=1
+    )
+    encoders = clip_text(), clip_text(transformers.CLIPTextModelWithProjection)
+    tokenizers = clip_tokenizer(), clip_tokenizer()
+    return diffusers.StableDiffusionXLPipeline(vae(), *encoders, *tokenizers, unet, scheduler)
 
 
 def save_anytext(folder, true_width=False):

@@ -45,6 +45,13 @@ def _without_telemetry() -> None:
     constants.HF_HUB_DISABLE_TELEMETRY = True
 
 
+def _is_gated(error: BaseException | None) -> bool:
+    """diffusers wraps the hub client's error in its own."""
+    from huggingface_hub.errors import GatedRepoError
+
+    return error is not None and (isinstance(error, GatedRepoError) or _is_gated(error.__cause__))
+
+
 @contextmanager
 def _explained(what: str, advice: str) -> Iterator[None]:
     try:
@@ -52,6 +59,11 @@ def _explained(what: str, advice: str) -> Iterator[None]:
     except Exception as error:  # the hub client raises its HTTP library's errors too
         from huggingface_hub.constants import HF_HUB_CACHE
 
+        if _is_gated(error):
+            raise InputError(
+                f"{what} is gated: accept its licence at huggingface.co/{what.split()[0]}, "
+                "then log in with `hf auth login`"
+            ) from None
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"cannot get {what} from huggingface.co ({cause}). "

@@ -1,8 +1,7 @@
 """Reading weights strictly. The libraries only warn of missing or unused tensors."""
 
-import hashlib
 import pickle
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ from common.io.files import replacing
 
 LISTED_TENSORS = 5
 WRAPPER = "module."  # starts every name of a network that was saved from inside DataParallel
-SAMPLES, SAMPLE_BYTES = 1024, 4096
 
 
 def check_tensors(source: object, missing: Collection[str], unused: Collection[str]) -> None:
@@ -54,24 +52,6 @@ def _read(path: Path, names_only: bool = False) -> Any:
     except (OSError, RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
         raise InputError(f"cannot read {path} as plain tensors: {error}") from None
     return state.get("state_dict", state)
-
-
-def fingerprint_files(paths: Iterable[Path]) -> str:
-    """Of their content, so it survives a copy. Of a file over 4 MiB, evenly spread samples count:
-    one in every 5 MB of a 5 GB shard, which meets each large layer.
-    """
-    digest = hashlib.blake2b(digest_size=8)
-    for path in paths:
-        try:
-            size = path.stat().st_size
-            digest.update(size.to_bytes(8))
-            with path.open("rb", buffering=0) as file:
-                for start in range(0, size, max(size // SAMPLES, SAMPLE_BYTES)):
-                    file.seek(start)
-                    digest.update(file.read(SAMPLE_BYTES))
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-    return digest.hexdigest()
 
 
 def write_tensors(

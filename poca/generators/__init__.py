@@ -25,9 +25,9 @@ class Loading:
 class Generator(Protocol):
     """Making one must be cheap: weights are read in `load`, after all input has been checked.
 
-    Two more methods are optional. `sized(width, height)` gives a view that shares what
-    is loaded so far, and draws at that size. `fingerprint()` gives a string that changes with
-    the base model's files.
+    Two more methods are optional. `sized(width, height)` gives a view that shares what is loaded
+    so far, and draws at that size. `sources()` lists the base model's files, so that stored results
+    notice when they change.
     """
 
     component: ClassVar[str]  # the network's name in its diffusers pipeline, or "" if it has none

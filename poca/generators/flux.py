@@ -1,4 +1,4 @@
-"""FLUX.1. Guidance is an input of its network, so there is no negative pass."""
+"""FLUX.1."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -14,19 +14,39 @@ from poca.generators.packed import PackedGenerator
 
 
 @dataclass
-class Flux(PackedGenerator):
+class GuidanceAsInput(PackedGenerator):
+    """The scale goes into the network, so there is no negative pass."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._refuse_negative(self.negative_prompt)
+
+    def prepare(self, prompt: Prompt) -> Prompt:
+        self._refuse_negative(prompt.negative_prompt)
+        return super().prepare(prompt)
+
+    def _refuse_negative(self, negative: str | None) -> None:
+        require(not negative, f"{self.path} takes no negative_prompt")
+
+    def forward(
+        self, latents: Tensor, sigma: Tensor, conditions: Conditions, guidance: Tensor | None = None
+    ) -> Tensor:
+        raise NotImplementedError
+
+    def predict(
+        self, latents: Tensor, sigma: Tensor, conditions: Conditions, guidance: float
+    ) -> Tensor:
+        takes_guidance = self.network.config.guidance_embeds  # FLUX.1 [schnell] does not
+        scale = torch.full_like(sigma, guidance) if takes_guidance else None
+        return self.forward(latents.to(self.loading.dtype), sigma, conditions, scale).float()
+
+
+@dataclass
+class Flux(GuidanceAsInput):
     pipeline: ClassVar[str] = "FluxPipeline"
 
     path: str = "black-forest-labs/FLUX.1-dev"
     max_tokens: int = 512
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(not self.negative_prompt, "FLUX.1 takes no negative_prompt")
-
-    def prepare(self, prompt: Prompt) -> Prompt:
-        require(not prompt.negative_prompt, "FLUX.1 takes no negative_prompt")
-        return super().prepare(prompt)
 
     def lora_targets(self) -> list[str]:
         return JOINT_ATTENTION
@@ -37,19 +57,17 @@ class Flux(PackedGenerator):
         )
         return {"text": text, "pooled": pooled}
 
-    def predict(
-        self, latents: Tensor, sigma: Tensor, conditions: Conditions, guidance: float
+    def forward(
+        self, latents: Tensor, sigma: Tensor, conditions: Conditions, guidance: Tensor | None = None
     ) -> Tensor:
-        places = [torch.arange(count, device=latents.device).float() for count in (1, *self.grid)]
-        takes_guidance = self.network.config.guidance_embeds  # [schnell] does not
         return self.network(
-            latents.to(self.loading.dtype),
+            latents,
             encoder_hidden_states=conditions["text"],
             pooled_projections=conditions["pooled"],
             timestep=self.timestep(sigma),
-            img_ids=torch.cartesian_prod(*places),
-            txt_ids=places[0].new_zeros(conditions["text"].shape[1], 3),
-            guidance=torch.full_like(sigma, guidance) if takes_guidance else None,
+            img_ids=self.places(1, *self.grid),
+            txt_ids=sigma.new_zeros(conditions["text"].shape[1], 3),
+            guidance=guidance,
             return_dict=False,
         )[0]
 

@@ -1,12 +1,11 @@
 """What latent diffusion models share: cached prompts, guidance in one batch, and a VAE."""
 
 import gc
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from rich.progress import track
@@ -18,13 +17,14 @@ from torch.utils.checkpoint import checkpoint
 from common.console import console
 from common.errors import require
 from common.io.hub import check_source, model_folder
-from common.io.weights import fingerprint_files, write_tensors
+from common.io.provenance import fingerprint, key_of
+from common.io.weights import write_tensors
 from common.processes import is_first_process
-from common.seeds import seed_for
 from common.text.prompts import Prompt
 from common.training.ranks import my_share, wait_for_all
 from poca.generators import Conditions, Loading
 from poca.generators.checkpoints import load_model, part_class, part_files, read_index
+from poca.generators.memory import offload_blocks, offload_encoder, quantization
 from poca.generators.sizes import AnySize
 
 DECODED_PIXELS = 256**2  # in one call of the VAE, which needs far more memory than the network
@@ -40,13 +40,22 @@ class LatentGenerator(AnySize):
 
     pipeline: ClassVar[str]  # the diffusers class
     component: ClassVar[str] = "transformer"
+    may_change: ClassVar[tuple[str, ...]] = ("offload",)  # on resume
 
     path: str = ""  # a hub name or a folder
     negative_prompt: str = ""  # for prompts that have none of their own
+    bits: int = 16  # 8 or 4 quantises the frozen network; 16 leaves it at trainer.precision
+    # What stays in main memory, and visits the device layer by layer: "all" adds the network.
+    offload: Literal["encoders", "all"] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_source(self.path)
+        require(self.bits in (4, 8, 16), f"bits must be 4, 8 or 16, not {self.bits}")
+        require(
+            self.bits == 16 or self.offload != "all",
+            "a quantised network cannot be offloaded; set offload=encoders, or bits=16",
+        )
 
     def embed(self, encoder: Any, prompt: Prompt) -> Conditions:
         """One prompt's conditions, as a batch of one. `encoder` is from `load_encoder`."""
@@ -61,6 +70,10 @@ class LatentGenerator(AnySize):
         return replace(prompt, polygons=None)  # the model places its text, so OCR must look for it
 
     def load(self, loading: Loading) -> Any:
+        require(
+            not loading.network_device or (self.bits == 16 and self.offload != "all"),
+            "a quantised or offloaded network cannot be sharded; set trainer.strategy=ddp",
+        )
         self.loading = loading
         self.open()
         self._cache_prompts()
@@ -83,13 +96,15 @@ class LatentGenerator(AnySize):
     def _parts(self, *starts: str) -> list[str]:
         return [name for name, entry in self.index.items() if name.startswith(starts) and entry[0]]
 
-    def files(self) -> list[Path]:
-        """All that the base model is read from."""
-        parts = sorted(self._parts(*ENCODER_PARTS, self.component, "vae"))
+    def _files(self, *starts: str) -> list[Path]:
+        parts = sorted(self._parts(*starts))
         return [path for name in parts for path in part_files(self.folder / name)]
 
-    def fingerprint(self) -> str:
-        return fingerprint_files(self.files())
+    def sources(self) -> list[Path]:
+        return [*self.encoder_sources(), *self._files(self.component, "vae")]
+
+    def encoder_sources(self) -> list[Path]:
+        return [self.folder / "model_index.json", *self._files(*ENCODER_PARTS)]
 
     def open(self) -> None:
         self.scheduler = self.load_part("scheduler")
@@ -100,25 +115,39 @@ class LatentGenerator(AnySize):
 
         pipeline = getattr(diffusers, self.pipeline)
         absent = dict.fromkeys(pipeline._get_signature_keys(pipeline)[0])
-        parts = {
-            name: self.load_part(name, self.loading.device) for name in self._parts(*ENCODER_PARTS)
-        }
+        device = None if self.offload else self.loading.device
+        parts = {name: self.load_part(name, device) for name in self._parts(*ENCODER_PARTS)}
+        for part in parts.values():
+            if self.offload and isinstance(part, torch.nn.Module):
+                offload_encoder(part, self.loading.device)
         return pipeline(**absent | parts)
 
     def load_denoiser(self) -> tuple[Any, Any]:
-        device = self.loading.network_device or self.loading.device
-        return self.load_part(self.component, device), self.load_part("vae")
+        name, device = self.component, self.loading.network_device or self.loading.device
+        if self.bits < 16:
+            config = quantization(self._part_class(name), self.folder / name, self.bits)
+            # diffusers takes a named CPU for offloading, and leaves the weights there whole.
+            place = None if device.type == "cpu" else device
+            network = self.load_part(name, place, quantization_config=config)
+        elif self.offload == "all":
+            offload_blocks(network := self.load_part(name), device)
+        else:
+            network = self.load_part(name, device)
+        return network, self.load_part("vae")
 
-    def load_part(self, name: str, device: torch.device | None = None) -> Any:
+    def _part_class(self, name: str) -> Any:
         require(name in self._parts(name), f"{self.folder}/model_index.json lists no {name}")
-        kind = part_class(self.index[name])
+        return part_class(self.index[name])
+
+    def load_part(self, name: str, device: torch.device | None = None, **options: Any) -> Any:
+        kind = self._part_class(name)
         if issubclass(kind, torch.nn.Module):
-            return load_model(kind, self.folder / name, self.loading.dtype, device)
+            return load_model(kind, self.folder / name, self.loading.dtype, device, **options)
         return kind.from_pretrained(self.folder / name)
 
     def _cached_at(self, prompt: Prompt) -> Path:
-        key = seed_for(self._encoded_by, json.dumps([prompt.prompt, prompt.text]))
-        return self.loading.cache / f"{key:016x}.safetensors"
+        key = key_of([self._encoded_by, prompt.prompt, prompt.text])
+        return self.loading.cache / f"{key}.safetensors"
 
     def _negative_of(self, prompt: Prompt) -> Prompt:
         own = prompt.negative_prompt
@@ -127,9 +156,10 @@ class LatentGenerator(AnySize):
     @torch.no_grad()
     def _cache_prompts(self) -> None:
         """On disk: ten thousand T5 encodings take 40 GB. Each rank encodes its share."""
-        settings = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "path"}
-        maker = [type(self).__qualname__, settings, self.loading.dtype, self.fingerprint()]
-        self._encoded_by = json.dumps(maker, sort_keys=True, default=str)
+        names = {field.name for field in fields(self)} - {"path", *self.may_change}
+        settings = {name: getattr(self, name) for name in names}
+        weights = fingerprint(*self.encoder_sources())
+        self._encoded_by = key_of([type(self).__name__, settings, self.loading.dtype, weights])
         prompts = [*self.loading.prompts, *map(self._negative_of, self.loading.prompts)]
         files = list({self._cached_at(prompt): prompt for prompt in prompts}.items())
         missing = [(path, prompt) for path, prompt in my_share(files) if not path.exists()]

@@ -1,6 +1,5 @@
-"""Qwen-Image."""
+"""Qwen-Image and Qwen-Image-2512."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -11,12 +10,12 @@ from torch.nn import functional as F
 
 from common.text.prompts import Prompt
 from poca.generators import Conditions
-from poca.generators.latent import JOINT_ATTENTION, NEGATIVE
-from poca.generators.packed import PackedGenerator
+from poca.generators.latent import JOINT_ATTENTION
+from poca.generators.packed import UnpaddedGenerator
 
 
 @dataclass
-class QwenImage(PackedGenerator):
+class QwenImage(UnpaddedGenerator):
     pipeline: ClassVar[str] = "QwenImagePipeline"
 
     path: str = "Qwen/Qwen-Image"
@@ -36,18 +35,7 @@ class QwenImage(PackedGenerator):
         text, _ = encoder.encode_prompt(
             prompt.prompt, self.loading.device, max_sequence_length=self.max_tokens
         )
-        return {"text": text, "mask": torch.ones(text.shape[:2], dtype=torch.bool)}
-
-    def encode(self, prompts: Sequence[Prompt]) -> Conditions:
-        """Padding is cut here, on the host. A mask that hides nothing gets no columns, so that
-        `forward` can leave it out, for faster attention, without waiting for the device.
-        """
-        conditions = super().encode(prompts)
-        for text, mask in [("text", "mask"), (NEGATIVE + "text", NEGATIVE + "mask")]:
-            lengths = conditions[mask].sum(1).tolist()
-            conditions[text] = conditions[text][:, : max(lengths)].contiguous()
-            conditions[mask] = conditions[mask][:, : max(lengths) if len(set(lengths)) > 1 else 0]
-        return conditions
+        return self.text_conditions(text)
 
     def forward(self, latents: Tensor, sigma: Tensor, conditions: Conditions) -> Tensor:
         text, mask = conditions["text"], conditions["mask"]
@@ -60,25 +48,24 @@ class QwenImage(PackedGenerator):
             return_dict=False,
         )[0]
 
-    def forward_both(
-        self, latents: Tensor, sigma: Tensor, wanted: Conditions, unwanted: Conditions
-    ) -> Sequence[Tensor]:
-        """In two passes: one would pad the negative prompt, and need an attention mask."""
-        return [self.forward(latents, sigma, conditions) for conditions in (wanted, unwanted)]
-
     def guide(self, positive: Tensor, negative: Tensor, guidance: float) -> Tensor:
         guided = super().guide(positive, negative, guidance)
         return guided * positive.norm(dim=-1, keepdim=True) / guided.norm(dim=-1, keepdim=True)
 
     def run_vae(self, latents: Tensor) -> Tensor:
-        config = self.vae.config
-        std, mean = latents.new_tensor([config.latents_std, config.latents_mean])[..., None, None]
-        one_frame = (self.unpack(latents) * std + mean)[:, :, None]
-        return self.vae.decode(one_frame.to(self.vae.dtype)).sample[:, :, 0]
+        return decode_frame(self.vae, self.unpack(latents))
 
     @property
     def vae_factor(self) -> int:
         return 2 ** len(self.vae.config.temperal_downsample)
+
+
+def decode_frame(vae: Any, latents: Tensor) -> Tensor:
+    """Normalised latents [N, C, h, w] through a VAE for video."""
+    std, mean = latents.new_tensor([vae.config.latents_std, vae.config.latents_mean])[
+        ..., None, None
+    ]
+    return vae.decode((latents * std + mean)[:, :, None].to(vae.dtype)).sample[:, :, 0]
 
 
 def _convolve_one_frame(layer: nn.Conv3d, video: Tensor, _earlier_frames: None = None) -> Tensor:

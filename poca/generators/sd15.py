@@ -34,14 +34,17 @@ class StableDiffusion(LatentGenerator):
         from diffusers import DDIMScheduler
 
         network = super().load(loading)
-        self._ddim = ddim = DDIMScheduler.from_config(
-            self.scheduler.config, timestep_spacing="leading"
-        )
+        self._ddim = ddim = DDIMScheduler.from_config(self.scheduler.config, **self.ddim_settings())
         require(ddim.config.prediction_type == "epsilon", f"{self.path} does not predict noise")
+        require(not self.vae.config.latents_mean, f"{self.path} has latents of another scale")
         kept = torch.cat([ddim.alphas_cumprod, ddim.final_alpha_cumprod[None]])
         self._levels = (1 - kept).sqrt() / (kept.sqrt() + (1 - kept).sqrt())  # by timestep
         self._levels_on_device = self._levels[:-1].to(loading.device)
         return network
+
+    def ddim_settings(self) -> dict[str, Any]:
+        """Those that differ from the checkpoint's scheduler."""
+        return {"timestep_spacing": "leading"}
 
     def schedule(self, steps: int) -> Tensor:
         self._ddim.set_timesteps(steps)

@@ -37,6 +37,7 @@ class AnyText(StableDiffusion):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require(self.bits == 16 and not self.offload, "AnyText takes neither bits nor offload")
         check_source(self.controlnet)
         require(not self.font or Path(self.font).is_file(), f"font: no such file: {self.font}")
         self.face = Face(Path(self.font)) if self.font else default_face()
@@ -61,12 +62,15 @@ class AnyText(StableDiffusion):
         download = partial(snapshot_download, ignore_patterns=["*.bin", "*.ckpt"])
         return [model_folder(source, download) for source in (self.path, self.controlnet)]
 
-    def files(self) -> list[Path]:
+    def sources(self) -> list[Path]:
         from poca.generators.anytext.checkpoints import files_in
 
         path = Path(self.path)
         weights = [path] if path.is_file() else files_in(*self._folders())
         return weights + ([Path(self.font)] if self.font else [])
+
+    def encoder_sources(self) -> list[Path]:
+        return self.sources()
 
     def open(self) -> None:
         from diffusers import DDIMScheduler

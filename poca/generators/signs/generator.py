@@ -12,7 +12,6 @@ from torch.utils.data import default_collate
 
 from common.errors import require, require_between
 from common.io.files import check_format
-from common.io.weights import fingerprint_files
 from common.text.prompts import Prompt
 from poca.generators import Conditions, Loading
 from poca.generators.checkpoints import load_model, part_files
@@ -58,8 +57,8 @@ class SignGenerator(AnySize):
         lines = lay_out(prompt.text, *self.sized_for(prompt).picture_size)
         return replace(prompt, polygons=tuple(line.polygon() for line in lines) or None)
 
-    def fingerprint(self) -> str:
-        return fingerprint_files(path for folder in self._stages for path in part_files(folder))
+    def sources(self) -> list[Path]:
+        return [path for folder in self._stages for path in part_files(folder)]
 
     def load(self, loading: Loading) -> Any:
         from poca.generators.signs.network import SignNetwork

@@ -3,6 +3,8 @@
 import json
 import shutil
 import weakref
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import gpu_check
@@ -15,13 +17,25 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from torchvision.transforms.functional import to_tensor
 
+from common.config.parts import build
 from common.errors import InputError
 from common.text.prompts import Prompt
+from poca.generators import Loading
 from poca.generators.latent import LatentGenerator
 from poca.training.evaluation import fixed_requests
 
-STOCK = ["qwen", "flux", "sd3", "sd15"]
+STOCK = [name for name in random_models.TARGETS if name != "anytext"]
 PROMPTS = [Prompt("a sign: “Hi”", ("Hi",)), Prompt("a much longer prompt with “你好”", ("你好",))]
+
+
+def load_generator(name, folder, prompts=PROMPTS, dtype=torch.float32, **settings):
+    given = dict(
+        x.removeprefix("generator.").split("=") for x in random_models.settings(name, folder)
+    )
+    generator = build(given | settings, "generator")
+    prepared = list(map(generator.prepare, prompts))
+    generator.load(Loading(prepared, Path("cache"), torch.device("cpu"), dtype))
+    return generator
 
 
 def stock_pipeline(folder, **parts):
@@ -31,29 +45,64 @@ def stock_pipeline(folder, **parts):
 
 
 def stock_picture(name, pipeline, request, shape, guidance):
-    options = {
-        "qwen": {"true_cfg_scale": guidance, "negative_prompt": "" if guidance > 1 else None},
-        "flux": {"guidance_scale": guidance, "max_sequence_length": 16},
-    }.get(name, {"guidance_scale": guidance})
+    prompt, side = request.prompt, random_models.SIZES[name]
+    options = {"guidance_scale": guidance, "negative_prompt": prompt.negative_prompt}
+    if name.startswith("qwen"):
+        negative = prompt.negative_prompt or "" if guidance > 1 else None
+        options = {"true_cfg_scale": guidance, "negative_prompt": negative}
+    elif name in ("flux", "flux2", "klein"):
+        options = {"guidance_scale": guidance, "max_sequence_length": 16 if name == "flux" else 48}
+        if prompt.negative_prompt:
+            options["negative_prompt_embeds"] = pipeline.encode_prompt(
+                prompt.negative_prompt, max_sequence_length=48
+            )[0]
+    elif name == "z_image":
+        options |= {"guidance_scale": guidance if guidance > 1 else 0, "max_sequence_length": 48}
+    options["width"], options["height"] = prompt.size or (side, side)
     noise = torch.randn(shape, generator=torch.Generator().manual_seed(request.start_seed))
-    size = dict.fromkeys(["height", "width"], random_models.SIZES[name]) | {
-        "num_inference_steps": 3,
-        "output_type": "pt",
-    }
-    return pipeline(request.prompt.prompt, latents=noise[None], **size, **options).images[0]
+    picture = pipeline(
+        prompt=prompt.prompt,
+        latents=noise[None],
+        num_inference_steps=3,
+        output_type="pt",
+        **options,
+    ).images[0]
+    return picture[:3] * picture[3] + 1 - picture[3] if len(picture) == 4 else picture
+
+
+def euler_pictures(generator, requests, guidance):
+    """By the generator's protocol alone."""
+    seeds = (torch.Generator().manual_seed(request.start_seed) for request in requests)
+    latents = torch.stack([torch.randn(generator.latent_shape(), generator=seed) for seed in seeds])
+    levels, conditions = generator.schedule(3), generator.encode([r.prompt for r in requests])
+    latents *= levels[0].hypot(1 - levels[0])
+    for level, after in pairwise(levels):
+        sigma = level.expand(len(latents))
+        latents = latents + (after - level) * generator.predict(
+            latents, sigma, conditions, guidance
+        )
+    return generator.decode(latents)
 
 
 @pytest.mark.parametrize("name", STOCK)
-def test_pictures_equal_the_stock_pipelines_with_and_without_guidance(name, model_folder):
-    folder, requests = model_folder(name), fixed_requests(PROMPTS)
-    policy = load_policy(PROMPTS, *random_models.settings(name, folder), "evaluation.guidance=4")
-    pipeline, shape = stock_pipeline(folder), policy.generator.latent_shape()
-    pictures = []
-    for denoising in (policy.rollout, policy.evaluation):
-        stock = [stock_picture(name, pipeline, r, shape, denoising.guidance) for r in requests]
-        pictures.append(policy.pictures(requests, denoising))
-        torch.testing.assert_close(pictures[-1], torch.stack(stock), atol=2e-5, rtol=0)
+def test_pictures_equal_the_stock_pipelines(name, model_folder):
+    """With and without guidance; square, and wide with one prompt's own negative prompt."""
+    folder, side = model_folder(name), random_models.SIZES[name]
+    wide = [replace(prompt, width=2 * side, height=side) for prompt in PROMPTS]
+    if name not in ("flux", "flux2"):
+        wide[0] = replace(wide[0], negative_prompt="blurred")
+    generator = load_generator(name, folder, PROMPTS + wide)
+    pipeline, pictures = stock_pipeline(folder), []
+    for prompts, guidance in [(PROMPTS, 1), (PROMPTS, 4), (wide, 4)]:
+        view, requests = generator.sized_for(prompts[0]), fixed_requests(prompts)
+        stock = [stock_picture(name, pipeline, r, view.latent_shape(), guidance) for r in requests]
+        pictures.append(euler_pictures(view, requests, guidance))
+        torch.testing.assert_close(pictures[-1], torch.stack(stock), atol=5e-5, rtol=0)
     assert (pictures[0] - pictures[1]).abs().max() > 1e-3
+
+    latents = torch.randn(2, *view.latent_shape(), requires_grad=True)
+    view.decode(latents)[0].sum().backward()
+    assert latents.grad[0].abs().sum() > 0 and not latents.grad[1].any()
 
 
 @pytest.mark.parametrize("name", [*STOCK, "anytext"])

@@ -1,10 +1,13 @@
 """EasyOCR, the engine of POCA's own recipe, behind the interface of the default one."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
+from filelock import FileLock
 
 from common.errors import InputError
 from common.ocr.engine import Ocr
@@ -17,15 +20,18 @@ class EasyOcr(Ocr):
             import easyocr
         except ImportError:
             raise InputError('EasyOCR is an extra: run pip install ".[easyocr]"') from None
+        # Ranks would download into one temp.zip, and delete each other's half-written weights.
+        download = FileLock(Path(easyocr.config.MODULE_PATH, ".download.lock"))
         try:
-            self._reader = easyocr.Reader(
-                ["ch_sim", "en"],
-                gpu=device.type != "cpu" and str(device),
-                model_storage_directory=folder,
-                download_enabled=folder is None,
-                quantize=False,
-                verbose=False,
-            )
+            with nullcontext() if folder else download:
+                self._reader = easyocr.Reader(
+                    ["ch_sim", "en"],
+                    gpu=False,
+                    model_storage_directory=folder,
+                    download_enabled=folder is None,
+                    quantize=False,
+                    verbose=False,
+                )
         except OSError as error:
             models = (
                 easyocr.config.detection_models["craft"],
@@ -36,6 +42,10 @@ class EasyOcr(Ocr):
                 f"{' and '.join(model['url'] for model in models)} into a folder, "
                 "and give it as the reward's `weights`"
             ) from None
+        # Given a GPU, it would wrap its networks in DataParallel, which insists on the first one.
+        self._reader.device = str(device)
+        self._reader.detector.to(device)
+        self._reader.recognizer.to(device)
 
     @property
     def alphabet(self) -> frozenset[str]:

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TextIO
@@ -101,6 +102,19 @@ def check_is_no_input(output: Path, inputs: Iterable[Path | None]) -> None:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def write_keeping_old(path: Path, text: str) -> Path | None:
+    """Any other content that `path` had moves to NAME.1, NAME.2 and so on, which is returned."""
+    if not path.exists():
+        write_text(path, text)
+    if path.read_bytes().splitlines() == text.encode().splitlines():
+        return None
+    backups = (path.with_stem(f"{path.stem}.{number}") for number in count(1))
+    backup = next(backup for backup in backups if not backup.exists())
+    with keeping_old(path, backup):
+        write_text(path, text)
+    return backup
 
 
 def as_text_cell(text: str) -> str:

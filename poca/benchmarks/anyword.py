@@ -1,5 +1,6 @@
 """The JSON layout that AnyWord-3M and the AnyText benchmark share."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +38,13 @@ def read_entries(path: Path) -> Iterator[Entry]:
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         cause = f"not in AnyWord's layout ({error!r})"
         raise InputError(f"{path}, item {number + 1}: {cause}") from None
+
+
+def read_data_root(path: Path) -> str:
+    """It stands before the items, so only the file's start is read."""
+    with path.open("rb") as file:
+        found = re.search(rb'"data_root"\s*:\s*"([^"]*)"', file.read(2**16))
+    return found[1].decode(errors="replace") if found else ""
 
 
 def _entry(item: dict[str, Any]) -> Entry:

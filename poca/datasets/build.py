@@ -6,32 +6,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
-import numpy as np
-from PIL import Image
-
 from common.config.loading import load_config
 from common.console import console
 from common.errors import require, require_between
-from common.io.endpoint import CallFailed, Endpoint, json_field
-from common.io.files import write_text
-from common.io.jobs import Journal, claim_job, require_no_failures
-from common.ocr.pictures import to_pil
+from common.io.endpoint import Endpoint
+from common.io.files import write_keeping_old
+from common.io.jobs import Journal, claim_job
 from common.seeds import seed_for
 from common.text.characters import normalize
 from common.text.fonts import default_face
-from common.text.quotes import quoted_spans
-from poca.benchmarks.anyword import SIDE
 from poca.benchmarks.files import MAX_CHARACTERS, MAX_LINES, load_benchmark
 from poca.datasets import sources
+from poca.datasets.captions import SMALLEST_AREA, area, caption_samples
 from poca.datasets.sources import Sample
 
 SOURCES = "synthtext", "anyword", "lex"
-SMALLEST_AREA = 32  # pixels of a line's polygon
-INSTRUCTION = """Write a short prompt from which an image generator could draw this
-picture. Describe the scene, its style and where the text is. Quote each of these texts exactly,
-in double quotes, and quote nothing else: {texts}
-Answer in JSON: {{"prompt": "…"}}"""
 
 
 @dataclass
@@ -69,22 +58,16 @@ def build(arguments: Sequence[str]) -> None:
         {case.name for case in cases if case.prompt.polygons},
         {_key(c.prompt.text) for c in cases},
     )
-    identity = {"seed": config.seed, "captioner": captioner.model}
-    with claim_job(Path(config.out), "dataset.json", identity) as out:
-        chosen = {
-            f"{source}/{sample.name}": sample
-            for source in SOURCES
-            for sample in _choose(source, config, *taken)
-        }
-        records = Journal(out / "records.jsonl")
-        failures = records.fill(
-            chosen, lambda s: _record(s, captioner), captioner.parallel, "captions"
-        )
-        require_no_failures([f"{name}: {cause}" for name, cause in failures.items()], "captions")
-        rows = ({**records[name], "source": name} for name in sorted(chosen, key=seed_for))
+    origin = {"seed": config.seed, "captioner": captioner.model}
+    counts = {source: getattr(config, f"{source}_count") for source in SOURCES}
+    with claim_job(Path(config.out), "dataset.json", origin) as out:
+        queues = {source: _choose(source, config, *taken) for source in SOURCES}
+        records = caption_samples(queues, counts, captioner, Journal(out / "records.jsonl"))
+        rows = ({**records[name], "source": name} for name in sorted(records, key=seed_for))
         lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-        write_text(out / "prompts.jsonl", "".join(lines))
-    console.print(f"{len(chosen)} prompts are in {out / 'prompts.jsonl'}")
+        if earlier := write_keeping_old(out / "prompts.jsonl", "".join(lines)):
+            console.print(f"The set has changed; the earlier one is now {earlier}")
+    console.print(f"{len(records)} prompts are in {out / 'prompts.jsonl'}")
 
 
 def _key(texts: Iterable[str]) -> frozenset[str]:
@@ -94,7 +77,7 @@ def _key(texts: Iterable[str]) -> frozenset[str]:
 def _choose(
     source: str, config: BuildConfig, names: set[str], texts: set[frozenset[str]]
 ) -> list[Sample]:
-    """The usable samples with the lowest hashes, so that only those are ever held."""
+    """The usable samples with the lowest hashes, and some to spare. Only those are ever held."""
     if not (count := getattr(config, f"{source}_count")):
         return []
     console.print(f"Reading {source}")
@@ -108,36 +91,14 @@ def _choose(
                 if lines and _key(text for text, _ in lines) not in texts:
                     yield sample._replace(lines=lines)
 
-    chosen = heapq.nsmallest(count, candidates(), lambda s: seed_for(config.seed, source, s.name))
-    require(len(chosen) == count, f"{source} has {len(chosen)} usable items; lower {source}_count")
+    kept = count + count // 2 + 5
+    chosen = heapq.nsmallest(kept, candidates(), lambda s: seed_for(config.seed, source, s.name))
+    require(len(chosen) >= count, f"{source} has {len(chosen)} usable items; lower {source}_count")
     return chosen
 
 
 def _can_be_drawn(text: str, polygon: Sequence) -> bool:
     fits = normalize(text) and len(text) <= MAX_CHARACTERS and text != "###"  # an unread line
     return (
-        bool(fits)
-        and default_face().characters.issuperset(text)
-        and _area(polygon) >= SMALLEST_AREA
+        bool(fits) and default_face().characters.issuperset(text) and area(polygon) >= SMALLEST_AREA
     )
-
-
-def _area(polygon: Sequence | np.ndarray) -> float:
-    return cv2.contourArea(np.array(polygon, np.float32))
-
-
-def _record(sample: Sample, captioner: Endpoint) -> dict:
-    picture = to_pil(sample.picture)
-    scale = np.divide(SIDE, picture.size) if sample.own_pixels else 1
-    placed = [(text, (np.array(p) * scale).clip(0, SIDE - 1).round()) for text, p in sample.lines]
-    lines = [(text, polygon) for text, polygon in placed if _area(polygon) >= SMALLEST_AREA / 2]
-    require(lines, f"{sample.picture}: its text lies outside it")
-    texts = [text for text, _ in lines]
-    picture.thumbnail((2 * SIDE, 2 * SIDE), Image.Resampling.LANCZOS)
-    answer = captioner.ask(picture, INSTRUCTION.format(texts=json.dumps(texts, ensure_ascii=False)))
-    if not (prompt := json_field(answer, "prompt").strip()):
-        raise CallFailed("the caption is empty")
-    if absent := [f"“{text}”" for text in texts if text not in quoted_spans(prompt)]:
-        prompt += f" It also reads {' and '.join(absent)}."
-    polygons = [polygon.astype(int).tolist() for _, polygon in lines]
-    return {"prompt": prompt, "text": texts, "polygons": polygons}

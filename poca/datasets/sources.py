@@ -1,6 +1,8 @@
 """Local copies of SynthText, AnyWord-3M and LeX-Art, as pictures with their lines of text."""
 
+import hashlib
 import io
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -8,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from common.console import warn
 from common.errors import InputError, require
 from common.io.jobs import Journal
 from common.ocr.engine import shared_ocr
 from common.ocr.pictures import pictures_in, save_picture, to_array, to_pil
-from poca.benchmarks.anyword import SIDE, Lines, read_entries
+from poca.benchmarks.anyword import SIDE, Lines, read_data_root, read_entries
 
 SURE = 0.9  # the OCR's confidence in a line that is taken as a label
 
@@ -42,13 +45,27 @@ def synthtext(folder: Path) -> Iterator[Sample]:
 
 
 def anyword(folder: Path) -> Iterator[Sample]:
-    """Each part's pictures are in `imgs` beside its file: the file's own `data_root` is stale."""
-    parts = {path.parent: path for path in sorted(_shallow(folder, "data*.json"))}  # the newest
-    require(parts, f"{folder} holds no data.json or data_v1.1.json")
-    for part, path in parts.items():
-        for name, _, lines, has_watermark in read_entries(path):
-            if not has_watermark:
-                yield Sample(f"{part.name}/{name}", part / "imgs" / name, lines)
+    """Items whose pictures are not in the copy are left out: few people download all parts."""
+    files = {path.parent: path for path in sorted(_shallow(folder, "data*.json"))}  # the newest
+    require(files, f"{folder} holds no data.json or data_v1.1.json")
+    stores = sorted(_shallow(folder, "imgs"))
+    for path in files.values():
+        own = [s for s in stores if next(filter(files.get, s.parents), None) == path.parent]
+        listed = {s: set(os.listdir(s)) for s in own or _data_root(path, stores)}  # noqa: PTH208
+        for name, _, lines, has_watermark in read_entries(path) if listed else ():
+            found = (
+                s for s in listed if name in listed[s] or ("/" in name and (s / name).exists())
+            )
+            if not has_watermark and (store := next(found, None)):
+                yield Sample(f"{store.parent.name}/{name}", store / name, lines)
+
+
+def _data_root(path: Path, stores: list[Path]) -> list[Path]:
+    """Where a file says its pictures are. If that is its author's disk, the end tells."""
+    root = Path(read_data_root(path) or "imgs")
+    if (path.parent / root).is_dir():
+        return [path.parent / root]
+    return [store for store in stores if store.parent.name in root.parts[-2:]]
 
 
 def _shallow(folder: Path, pattern: str) -> Iterator[Path]:
@@ -64,15 +81,21 @@ def lex(folder: Path, column: str, scratch: Path) -> Iterator[Sample]:
     scratch.mkdir(exist_ok=True)
     labels = Journal(scratch / "lines.jsonl")
     for name, source in _lex_pictures(folder, column):
-        copy = scratch / f"{name}.jpg"
-        if name not in labels:
-            picture = to_pil(source if isinstance(source, Path) else Image.open(io.BytesIO(source)))
+        content = source.read_bytes() if isinstance(source, Path) else source
+        key = hashlib.sha256(content).hexdigest()[:32]
+        copy = scratch / f"{key}.jpg"
+        if key not in labels or not copy.exists():
+            try:
+                picture = to_pil(Image.open(io.BytesIO(content)))
+            except (InputError, OSError, SyntaxError, Image.DecompressionBombError):
+                warn(f"{folder}: the picture {name} is damaged, and left out")
+                continue
             (boxes,) = shared_ocr().read([to_array(picture)])
             save_picture(picture.resize((SIDE, SIDE), Image.Resampling.LANCZOS), copy)
             scale = np.divide(SIDE, picture.size)
             sure = (box for box in boxes if box.confidence >= SURE)
-            labels[name] = [(box.text, (box.quad * scale).tolist()) for box in sure]
-        yield Sample(name, copy, [(text, tuple(map(tuple, quad))) for text, quad in labels[name]])
+            labels[key] = [(box.text, (box.quad * scale).tolist()) for box in sure]
+        yield Sample(name, copy, [(text, tuple(map(tuple, quad))) for text, quad in labels[key]])
 
 
 def _lex_pictures(folder: Path, column: str) -> Iterator[tuple[str, Path | bytes]]:
@@ -88,4 +111,7 @@ def _lex_pictures(folder: Path, column: str) -> Iterator[tuple[str, Path | bytes
             batches = table.iter_batches(16, columns=[column])
             cells = (cell for batch in batches for cell in batch[0].to_pylist())
             for row, cell in enumerate(cells):
-                yield f"{path.stem}-{row}", cell["bytes"] if isinstance(cell, dict) else cell
+                yield (
+                    f"{path.stem}-{row}",
+                    (cell["bytes"] if isinstance(cell, dict) else cell) or b"",
+                )

@@ -6,7 +6,11 @@ class InputError(ValueError):
 
 
 class StepFailed(InputError):
-    """Raised by all ranks at once, before the step has changed any weight."""
+    """Raised by all ranks at once, so the run can be saved. It resumes by repeating the step."""
+
+
+class OutOfMemory(StepFailed):
+    pass
 
 
 def explain(error: Exception) -> str:

@@ -13,6 +13,7 @@ data = new_app("Work with prompt files.")
 app.add_typer(data, name="data")
 
 BestOption = Annotated[bool, Option("--best", help="Use the best-evaluated adapter.")]
+StepOption = Annotated[int | None, Option(help="Use the adapter kept at this step.")]
 
 
 @app.command()
@@ -34,6 +35,9 @@ def sample(
     prompts: Annotated[str | None, Option(metavar="FILE", help="Draw each prompt in it.")] = None,
     seed: int = 0,
     best: BestOption = False,
+    step: StepOption = None,
+    base: Annotated[bool, Option("--base", help="Draw without the run's adapter.")] = False,
+    size: Annotated[str | None, Option(metavar="WxH", help="For prompts without one.")] = None,
     best_of: Annotated[int, Option(min=1, help="Draw this many, and keep the best text.")] = 1,
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as generator.hint=12.")
@@ -45,12 +49,16 @@ def sample(
     require(
         (prompt or prompts) and len(runs) < 2, 'expected [RUN] "PROMPT" or [RUN] --prompts FILE'
     )
-    require(runs or not best, "--best needs a RUN")
+    chooses = best or step is not None
+    require(runs or not chooses, "--best and --step need a RUN")
+    require(not (base and chooses), "--base draws without an adapter, so none can be chosen")
     from poca.commands.sample import sample
+    from poca.parts import adapter_folder
 
-    output = output or Path("samples" if prompts else "picture.png")
     run = Path(runs[0]) if runs else None
-    sample(run, prompt, prompts, output, best, seed, overrides or [], best_of)
+    adapter = adapter_folder(run, best, step) if run and not base else None
+    settings = [*(overrides or []), *([f"shapes=[{size}]"] if size else [])]
+    sample(run, adapter, prompt, prompts, output, seed, settings, best_of)
 
 
 @app.command()
@@ -62,11 +70,12 @@ def export(
         Path | None, Option("--output", "-o", help="RUN/export/FORMAT if left out.")
     ] = None,
     best: BestOption = False,
+    step: StepOption = None,
 ) -> None:
     """Write a run's adapter for stock diffusers or ComfyUI, or merge it into the network."""
     from poca.commands.export import export
 
-    export(run, kind, output, best)
+    export(run, kind, output, best, step)
 
 
 @app.command("eval")
@@ -89,7 +98,7 @@ def ablate(settings: Settings = None) -> None:
     from common.runs.studies import run_study
     from poca.commands.train import configure, train
 
-    run_study(settings or [], "ablations", configure, train)
+    run_study(settings or [], "ablations", lambda arguments: configure(arguments)[0], train)
 
 
 @app.command()

@@ -5,7 +5,7 @@ Rewards are [..., G, K]: G samples of one prompt, K rewards each.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, get_args
+from typing import Any, Literal, Protocol, get_args
 
 import torch
 from torch import Tensor
@@ -42,10 +42,13 @@ def _standardize(values: Tensor, dim: int, flat_below: Tensor | float) -> Tensor
     return torch.where(deviation > flat_below, (values - mean) / deviation, 0)
 
 
-def selection(rewards: Tensor, method: Method = "pareto") -> Tensor:
-    """The mask [..., G] of the samples that enter the loss."""
+def selection(
+    rewards: Tensor, method: Method = "pareto", weights: Sequence[float] | None = None
+) -> Tensor:
+    """The mask [..., G] of the samples that enter the loss. Of a weight, only its sign counts."""
     require(method in get_args(Method), f"method must be one of {get_args(Method)}, not {method!r}")
-    best, worst = pareto_sets(standardized(rewards))  # rounding noise must not decide dominance
+    scores = standardized(rewards)  # rounding noise must not decide dominance
+    best, worst = pareto_sets(scores * _weighting(scores, weights).sign())
     return {"pareto": best | worst, "pareto_best": best, "sum": torch.ones_like(best)}[method]
 
 
@@ -56,25 +59,43 @@ def advantages(
 
     A group with a non-finite reward gets 0 throughout.
     """
-    require(weights is None or method == "sum", "only the method 'sum' takes weights")
     scores = standardized(rewards)
+    weighting = _weighting(scores, weights)
+    total = _standardize(scores @ weighting, -1, CANCELLED * weighting.abs().max())
+    is_finite = rewards.isfinite().flatten(-2).all(-1, keepdim=True)
+    keep = selection(rewards, method, weights) & is_finite
+    return torch.where(keep, total, 0).to(torch.promote_types(rewards.dtype, torch.float32))
+
+
+def _weighting(scores: Tensor, weights: Sequence[float] | None) -> Tensor:
     weighting = scores.new_tensor([1.0] * scores.shape[-1] if weights is None else weights)
     require(
         weighting.shape == scores.shape[-1:] and weighting.isfinite().all(),
         f"weights must be {scores.shape[-1]} numbers, one per reward",
     )
-    total = _standardize(scores @ weighting, -1, CANCELLED * weighting.abs().max())
-    keep = selection(rewards, method) & rewards.isfinite().flatten(-2).all(-1, keepdim=True)
-    return torch.where(keep, total, 0).to(torch.promote_types(rewards.dtype, torch.float32))
+    return weighting
 
 
 @dataclass
 class GroupAdvantage:
     method: Method = "pareto"
-    weights: list[float] | None = None  # for "sum", in the order of the rewards
+    weights: Any = None  # by the rewards' names, and 1 for any other; or a list in their order
+
+    def name_rewards(self, names: Sequence[str]) -> None:
+        if isinstance(self.weights, dict):
+            unknown = [str(name) for name in self.weights if name not in names]
+            require(not unknown, f"weights: {', '.join(unknown)} is none of {', '.join(names)}")
+            self.weights = [self.weights.get(name, 1) for name in names]
+        weights = [1] if self.weights is None else self.weights
+        require(
+            isinstance(weights, list)
+            and all(type(x) in (int, float) for x in weights)
+            and any(weights),
+            "weights must be numbers by name, such as {ocr: 1, clip: 0.5}, and not all 0",
+        )
 
     def __call__(self, rewards: Tensor) -> Tensor:
         return advantages(rewards, self.method, self.weights)
 
     def selected(self, rewards: Tensor) -> Tensor:
-        return selection(rewards, self.method)
+        return selection(rewards, self.method, self.weights)

@@ -1,23 +1,36 @@
 """The swappable parts that a config names. Making them checks settings and loads no model."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import torch
 
 from common.config.hardware import uses_bf16
-from common.config.loading import load_config
+from common.config.loading import explained, load_config
 from common.config.parts import Component, build
+from common.console import warn
 from common.errors import InputError, require
+from common.io.provenance import fingerprint, sources_of
 from common.runs.folder import CONFIG
+from common.seeds import pick, rng_for
 from common.text.prompts import Prompt
 from poca.config import PolicyConfig
 from poca.generators import Generator, Loading
 from poca.objectives import Objective
-from poca.pareto import Advantage
-from poca.policy.adapter import BEST_ADAPTER, LATEST_ADAPTER, read_adapter
-from poca.policy.rollout import Policy
+from poca.pareto import Advantage, GroupAdvantage
+from poca.policy.adapter import (
+    BASE,
+    BEST_ADAPTER,
+    LATEST_ADAPTER,
+    is_untrained,
+    kept_adapter,
+    read_adapter,
+)
+from poca.policy.lora_files import LoraFile
+from poca.policy.rollout import Policy, sized
 from poca.rewards import Reward
 from poca.samplers import Sampler
 from poca.trust import check_trusted
@@ -25,12 +38,22 @@ from poca.trust import check_trusted
 
 def load_run_config(run: Path, overrides: Sequence[str] = ()) -> PolicyConfig:
     require((run / CONFIG).is_file(), f"{run} is no run folder: it has no {CONFIG}")
-    stored = load_config(PolicyConfig, [str(run / CONFIG)], presets="poca")
-    check_trusted([stored.generator, stored.sampler], run)  # drawing builds no other part
-    return load_config(PolicyConfig, [str(run / CONFIG), *overrides], presets="poca")
+    config = load_config(PolicyConfig, [str(run / CONFIG), *overrides], presets="poca")
+    check_trusted([config.generator, config.sampler], run, overrides)  # drawing builds no others
+    return config
 
 
-def adapter_folder(run: Path, best: bool) -> Path:
+def adapter_folder(run: Path, best: bool, step: int | None = None) -> Path:
+    require(not best or step is None, "give --best or --step, not both")
+    if step is not None:
+        kept = ", ".join(str(int(x.name[5:])) for x in sorted(run.glob("adapters/step-*")))
+        advice = f"it has steps {kept}" if kept else "evaluation.keep_adapters=true keeps them"
+        require(
+            (run / kept_adapter(step)).is_dir(), f"{run} has no adapter of step {step}; {advice}"
+        )
+        return run / kept_adapter(step)
+    if best and is_untrained(run / BEST_ADAPTER):
+        warn(f"no evaluation of {run} beat its first, so its best adapter is the untrained one")
     return run / (BEST_ADAPTER if best else LATEST_ADAPTER)
 
 
@@ -45,25 +68,62 @@ class Drawing:
     @classmethod
     def from_config(cls, config: PolicyConfig) -> "Drawing":
         generator = build(config.generator, "generator", _methods(Generator))
+        for width, height in config.sizes:
+            with explained("shapes"):
+                sized(generator, Prompt("", width=width, height=height))
         return cls(config, generator, build(config.sampler, "sampler", _methods(Sampler)))
 
-    def load_policy(self, prompts: Sequence[Prompt], cache: Path, device: torch.device) -> Policy:
-        """The network stays on the CPU, for the caller to move or shard."""
+    def prepare(self, prompt: Prompt) -> Prompt:
+        """The prompt as it will be drawn. Its shape depends on its words alone."""
+        config = self.config
+        if config.shapes and not prompt.size and not prompt.polygons:
+            width, height = pick(rng_for("shape", prompt.prompt), config.sizes)
+            prompt = replace(prompt, width=width, height=height)
+        is_guided = max(config.rollout.guidance, config.evaluation.guidance or 1) > 1
+        require(
+            is_guided or not (prompt.negative_prompt and self.generator.component),
+            "a negative prompt has no effect without guidance; raise rollout.guidance",
+        )
+        return sized(self.generator, prompt).prepare(prompt)
+
+    def pixels(self, prompt: Prompt) -> int:
+        return math.prod(prompt.size or getattr(self.generator, "picture_size", (1, 1)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the base model's files."""
+        return fingerprint(*sources_of(self.config.generator, self.generator))
+
+    def load_policy(
+        self,
+        prompts: Sequence[Prompt],
+        cache: Path,
+        device: torch.device,
+        start: LoraFile | None = None,
+        for_sharding: bool = False,
+    ) -> Policy:
+        """On `device`, but for a network that the caller will shard."""
         dtype = (
             torch.bfloat16 if uses_bf16(self.config.trainer.precision, device) else torch.float32
         )
-        return Policy(
-            self.generator, self.sampler, self.config, Loading(prompts, cache, device, dtype)
+        loading = Loading(
+            prompts, cache, device, dtype, torch.device("cpu") if for_sharding else None
         )
+        return Policy(self.generator, self.sampler, self.config, loading, start)
 
     def load_trained(
         self, prompts: Sequence[Prompt], cache: Path, device: torch.device, adapter: Path | None
     ) -> Policy:
-        """On `device`, with the adapter in that folder if one is given."""
-        tensors = read_adapter(adapter)[0] if adapter else {}  # before the long wait
-        policy = self.load_policy(prompts, cache, device).to(device)
-        if adapter:
-            policy.adapter.load_state(tensors, adapter)
+        """With the adapter in that folder, if one is given."""
+        if not adapter:
+            return self.load_policy(prompts, cache, device)
+        tensors, metadata = read_adapter(adapter)  # before the long wait
+        # What a run started from decided its adapter's layers and rank.
+        shaped_like = LoraFile.read(adapter) if self.config.start_from else None
+        policy = self.load_policy(prompts, cache, device, shaped_like)
+        policy.adapter.load_state(tensors, adapter)
+        if BASE in metadata and metadata[BASE] != self.fingerprint:
+            warn(f"{adapter} was trained on other files than this base model's")
         return policy
 
 
@@ -79,6 +139,8 @@ class Judges:
         rewards = _build_all(config.rewards, "rewards")
         advantage = build(config.advantage, "advantage")
         try:
+            if isinstance(advantage, GroupAdvantage):
+                advantage.name_rewards(list(rewards))
             shape = advantage(torch.zeros(1, config.group_size, len(rewards))).shape
             require(shape == (1, config.group_size), "must give one value per sample")
         except InputError as error:

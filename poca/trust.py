@@ -2,9 +2,10 @@
 
 import os
 import pkgutil
+import re
 import site
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,10 +16,22 @@ OURS = "poca", "idspect"
 TRUSTED = "POCA_TRUSTED_PACKAGES"
 
 
-def check_trusted(parts: Iterable[Component | None], run: Path) -> None:
-    """Refuse what a stranger could supply or misuse: code in the run, and installed libraries."""
+def check_trusted(parts: Iterable[Component | None], run: Path, typed: Sequence[str] = ()) -> None:
+    """Refuse what a stranger could supply or misuse: code in the run, libraries, their server.
+
+    What the user has `typed` as key=value is their own.
+    """
     named = os.getenv(TRUSTED, "").split(",")
-    for path in (str(part[TARGET]) for part in parts if part and TARGET in part):
+    own = {argument.partition("=")[2] for argument in typed}
+    for part in filter(None, parts):
+        if (url := part.get("url")) and url not in own:
+            require(
+                _is_local(str(url)),
+                f"{run} would send pictures to {url}. If you trust it, give that url again, as in "
+                f"rewards.NAME.url={url}",
+            )
+        if TARGET not in part or (path := str(part[TARGET])) in own:
+            continue
         package = path.replace(":", ".").partition(".")[0]
         require(
             package in named
@@ -26,6 +39,10 @@ def check_trusted(parts: Iterable[Component | None], run: Path) -> None:
             f"{run} names {path}, which is neither this project's nor your own code on the path. "
             f"If you trust the run, set {TRUSTED}={package}",
         )
+
+
+def _is_local(url: str) -> bool:
+    return re.match(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)", url) is not None
 
 
 def _is_the_users(package: str, run: Path) -> bool:
@@ -40,7 +57,7 @@ def _is_the_users(package: str, run: Path) -> bool:
 
 
 def _defines(package: str, path: str) -> bool:
-    """Not so in `poca.export.torch.load`, which only starts in the package."""
+    """Not so in `poca.parts.torch.load`, which only starts in the package."""
     try:
         target = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError):

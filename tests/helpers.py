@@ -39,6 +39,7 @@ TINY = [
     "rewards.ocr._target_=helpers.brightness",
     "rewards.clip._target_=helpers.contrast",
     "rewards.aesthetic=null",
+    "rollouts_every=null",
     "wandb.mode=disabled",
     "trainer.accelerator=cpu",
 ]
@@ -78,7 +79,7 @@ class MostlyTheFirstRank:
 
 def load_policy(prompts, *settings):
     drawing = Drawing.from_config(load_config(PolicyConfig, [*TINY, *settings], "poca"))
-    prepared = list(map(drawing.generator.prepare, prompts))
+    prepared = list(map(drawing.prepare, prompts))
     return drawing.load_policy(prepared, Path("cache"), torch.device("cpu"))
 
 

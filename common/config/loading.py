@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, cast, get_args, get_type_hints
+from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
@@ -31,9 +31,12 @@ def load_config(schema: type[ConfigT], arguments: Sequence[str], presets: str) -
         with explained(override):
             key, value = override.split("=", 1)
             section = key.rpartition(".")[0]
+            if value in ("", "null"):
+                _check_is_there(config, schema, key)
             if section and value != "null" and OmegaConf.select(config, section, default=0) is None:
                 OmegaConf.update(config, section, {})  # naming one of its keys turns it on
             is_text = _is_text(schema, key) or isinstance(OmegaConf.select(config, key), str)
+            is_text &= int not in _kinds(schema, key)  # micro_batch is a number or a word
             if is_text and value not in ("", "null"):
                 OmegaConf.update(config, key, value)
             else:
@@ -42,8 +45,19 @@ def load_config(schema: type[ConfigT], arguments: Sequence[str], presets: str) -
         return cast(ConfigT, OmegaConf.to_object(config))
 
 
-def _merge_file(config: DictConfig, schema: type, path: Path, presets: str) -> None:
-    """A file may start from a preset, with `extends: NAME`."""
+def _check_is_there(config: DictConfig, schema: type, key: str) -> None:
+    """Dropping a misspelt part would leave the right one in place."""
+    section, _, name = key.rpartition(".")
+    if section in getattr(schema, "droppable", ()):
+        known = list(config[section])
+        require(name in known, f"{key} is nothing to drop; there are {', '.join(known)}")
+
+
+def _merge_file(
+    config: DictConfig, schema: type, path: Path, presets: str, heirs: Sequence[Path] = ()
+) -> None:
+    """With `extends`, a file starts from a preset, or from a file named from its own folder."""
+    require(path.resolve() not in heirs, f"{path} extends itself")
     text = read_text(path, MAX_CONFIG_BYTES).expandtabs()  # YAML forbids the tabs that people type
     with explained(str(path)):
         content = OmegaConf.create(text)
@@ -53,19 +67,27 @@ def _merge_file(config: DictConfig, schema: type, path: Path, presets: str) -> N
             if _is_text(schema, key) and isinstance(OmegaConf.select(content, key), int | float):
                 OmegaConf.update(content, key, typed)
         if parent := content.pop("extends", None):
-            known = _presets(presets)
-            require(parent in known, f"extends: {parent} is no preset ({', '.join(known)})")
-            _merge_file(config, schema, known[parent], presets)
+            found = _find_config(str(parent), presets, path.parent)
+            _merge_file(config, schema, found, presets, [*heirs, path.resolve()])
+        for key, value in flatten(OmegaConf.to_container(content)):
+            if value is None:
+                _check_is_there(config, schema, key)
         config.merge_with(content)
 
 
 def _is_text(schema: Any, key: str) -> bool:
     """Such a setting is kept as typed. As YAML, out=007 would become "7" and out=no "False"."""
+    return str in _kinds(schema, key)
+
+
+def _kinds(schema: Any, key: str) -> set[Any]:
     kinds = {schema}
     for name in key.split("."):
         hints = [get_type_hints(kind).get(name) for kind in kinds if dataclasses.is_dataclass(kind)]
-        kinds = {k for h in hints for k in (get_args(h) if isinstance(h, UnionType) else [h])}
-    return str in kinds
+        kinds = {
+            k for h in hints for k in (get_args(h) if get_origin(h) in (Union, UnionType) else [h])
+        }
+    return kinds
 
 
 def flatten(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -81,12 +103,13 @@ def _presets(folder: str) -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(str(files("conf") / folder)).glob("*.yaml"))}
 
 
-def _find_config(name: str, presets: str) -> Path:
+def _find_config(name: str, presets: str, folder: Path = Path()) -> Path:
     known = _presets(presets)
     if name in known:
         return known[name]
-    require(Path(name).is_file(), f"{name} is no file and no preset ({', '.join(known)})")
-    return Path(name)
+    path = folder / Path(name).expanduser()
+    require(path.is_file(), f"{path} is no file and no preset ({', '.join(known)})")
+    return path
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import dataclasses
 import pkgutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,13 @@ from common.config.parts import TARGET
 from common.config.run import RunConfig
 from common.errors import require
 from common.io.files import check_format, locked_folder, read_text, write_text
+from common.io.provenance import changes
 from common.processes import is_first_process
 
 CONFIG = "config.yaml"
 CHECKPOINT = "checkpoints/last.ckpt"
 PREVIOUS_CHECKPOINT = "checkpoints/previous.ckpt"
+SETTINGS = "checkpoints/settings.yaml"  # what they were made with, whatever becomes of CONFIG
 METRICS = "metrics.csv"
 SUMMARY = "summary.json"
 REPORT = "report.png"
@@ -31,6 +33,11 @@ _MAY_CHANGE = (
     "eval_every",
     "log_every",
     "micro_batch",
+    "compile",
+    "rollout.fp8",
+    "rollouts_every",
+    "evaluation.keep_adapters",
+    "evaluation.patience",
     "workers",
     "wandb",
     "gradient_checkpointing",
@@ -52,7 +59,8 @@ def claim(config: RunConfig) -> Iterator[Path]:
         settings = dataclasses.asdict(config)
         if (folder / CONFIG).exists():
             _check_same_run(folder, config, settings)
-        write_text(folder / CONFIG, OmegaConf.to_yaml(settings))
+        for name in (CONFIG, SETTINGS):
+            write_text(folder / name, OmegaConf.to_yaml(settings))
         yield folder
 
 
@@ -75,9 +83,25 @@ def load_settings(schema: type[ConfigT], arguments: Sequence[str], presets: str)
 
 
 def _stored_settings(folder: Path) -> dict[str, Any]:
-    text = read_text(folder / CONFIG)
-    with explained(str(folder / CONFIG)):
+    path = folder / (SETTINGS if (folder / SETTINGS).exists() else CONFIG)
+    text = read_text(path)
+    with explained(str(path)):
         return dict(flatten(OmegaConf.to_container(OmegaConf.create(text))))
+
+
+def fill_in_former(config: RunConfig) -> None:
+    """A part that has gained a setting since the run began goes on as it was.
+
+    Its class says how, with `formerly = {setting: value}`.
+    """
+    old = _stored_settings(Path(config.out)) if newest_checkpoint(Path(config.out)) else {}
+    for key, target in flatten(dataclasses.asdict(config)):
+        section, _, name = key.rpartition(".")
+        if name == TARGET and old.get(key) == target:
+            part = _owner(config, section)
+            for setting, value in getattr(_kind(part), "formerly", {}).items():
+                if f"{section}.{setting}" not in old:
+                    part.setdefault(setting, value)
 
 
 def stored_setting(folder: Path, key: str) -> Any:
@@ -99,14 +123,14 @@ def _check_same_run(folder: Path, config: RunConfig, settings: dict[str, Any]) -
     can_resume, is_finished = newest_checkpoint(folder), (folder / SUMMARY).exists()
     if not (can_resume or is_finished or (folder / METRICS).exists()):
         return  # it failed while loading, and the user has mended the settings
-    changes = [
-        f"{key} was {old.get(key)}, is now {new.get(key)}"
-        for key in sorted(old.keys() | new.keys())
-        if old.get(key) != new.get(key) and not _is_under(key, _MAY_CHANGE)
-    ]
-    if not changes and new["steps"] < old["steps"]:
-        changes.append(f"steps was {old['steps']} and may only be raised")
-    require(not changes, f"{folder} holds another run ({'; '.join(changes)}); choose another out")
+    stay = [key for key in old.keys() | new.keys() if not _may_change(config, key)]
+    found = changes(*({key: values.get(key) for key in stay} for values in (old, new)))
+    if not found and new["steps"] < old["steps"]:
+        found.append(f"steps was {old['steps']} and may only be raised")
+    advice = "choose another out"
+    if hasattr(config, "start_from") and can_resume:
+        advice = f"to go on from its adapter, add out=NEW start_from={folder}; or just out=NEW"
+    require(not found, f"{folder} holds another run ({'; '.join(found)}); {advice}")
     require(
         can_resume or not is_finished,
         f"{folder} holds a finished run without its checkpoint; choose another out",
@@ -119,13 +143,29 @@ def _added_since(config: RunConfig, old: dict[str, Any], new: dict[str, Any]) ->
     for key in new.keys() - old.keys():
         section, _, name = key.rpartition(".")
         if section in sections:
-            owner: Any = config
-            for step in filter(None, section.split(".")):
-                owner = owner[step] if isinstance(owner, dict) else getattr(owner, step)
-            is_part = isinstance(owner, dict) and TARGET in owner
-            kind = pkgutil.resolve_name(owner[TARGET]) if is_part else type(owner)
-            defaults[key] = getattr(kind, name, None)
+            kind = _kind(_owner(config, section))
+            defaults[key] = getattr(kind, "formerly", {}).get(name, getattr(kind, name, None))
     return defaults
+
+
+def _may_change(config: RunConfig, key: str) -> bool:
+    """A part names its own such settings, as a reward does the address of its server."""
+    section, _, name = key.rpartition(".")
+    own = getattr(_kind(_owner(config, section)), "may_change", ())
+    return name in own or _is_under(key, _MAY_CHANGE)
+
+
+def _owner(config: Any, section: str) -> Any:
+    for step in filter(None, section.split(".")):
+        config = config.get(step) if isinstance(config, dict) else getattr(config, step, None)
+    return config
+
+
+def _kind(owner: Any) -> Any:
+    if not (isinstance(owner, dict) and TARGET in owner):
+        return type(owner)
+    with suppress(ImportError, AttributeError, ValueError):  # building the part will say why
+        return pkgutil.resolve_name(owner[TARGET])
 
 
 def _is_under(key: str, roots: Sequence[str]) -> bool:

@@ -12,9 +12,9 @@ import numpy as np
 import wandb
 from PIL import Image
 
+from common.config.run import RunConfig
 from common.errors import InputError
 from common.io.files import read_text, write_text
-from common.config.run import RunConfig
 from common.runs.folder import METRICS
 
 
@@ -44,6 +44,8 @@ class RunLog:
         rows = [] if steps_done is None else read_metrics(folder)
         self._rewrite(folder, [row for row in rows if row["step"] <= (steps_done or 0)])
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        # Tables would else wait in the user's home, and outlive the run.
+        os.environ["WANDB_DATA_DIR"] = str(folder.resolve() / "wandb")
         self._wandb = wandb.init(
             mode=config.wandb.mode,
             project=config.wandb.project,
@@ -68,6 +70,17 @@ class RunLog:
         if self._folder:
             pairs = zip(images, captions, strict=True)
             self._media[key] = [wandb.Image(image, caption=caption) for image, caption in pairs]
+
+    def table(self, key: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        if self._folder and not self._wandb.disabled:
+            cells = [
+                [
+                    wandb.Image(x, file_type="jpg") if isinstance(x, Image.Image) else x
+                    for x in row.values()
+                ]
+                for row in rows
+            ]
+            self._media[key] = wandb.Table(list(rows[0]), cells)
 
     def commit(self, step: int) -> None:
         row = {"step": step, **self.pending}

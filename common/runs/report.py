@@ -42,7 +42,7 @@ def draw_report(
         title: list(filter(re.compile(keys).match, columns)) for title, keys in panels.items()
     }
     plots = {title: keys for title, keys in matches.items() if keys}
-    strips = {title: np.hstack([np.asarray(p) for p in row]) for title, row in pictures.items()}
+    strips = {title: _strip(row) for title, row in pictures.items()}
     per_row = min(len(plots), PANELS_PER_ROW)
     heights = [WIDTH * strip.shape[0] / strip.shape[1] + 0.1 for strip in strips.values()]
     heights += [WIDTH / per_row * 0.6] * -(-len(plots) // per_row)
@@ -59,10 +59,16 @@ def draw_report(
         figure.savefig(partial, dpi=100)
 
 
+def _strip(pictures: Sequence[Image.Image]) -> np.ndarray:
+    height = min(picture.height for picture in pictures)
+    sizes = [(round(picture.width * height / picture.height), height) for picture in pictures]
+    return np.hstack([np.asarray(p.resize(size)) for p, size in zip(pictures, sizes, strict=True)])
+
+
 def _plot(axes: Axes, rows: list[dict[str, float]], keys: list[str]) -> None:
     for key in keys:
         steps, values = zip(*((row["step"], row[key]) for row in rows if key in row), strict=True)
-        if key.startswith("eval/"):
+        if key.startswith(("eval/", "held_out/")):
             axes.plot(steps, values, "o-", label=key, zorder=3)
         else:
             axes.plot(steps, values, label=key, linewidth=1, alpha=0.6)

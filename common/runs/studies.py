@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from common.config.loading import load_config
 from common.console import console
-from common.runs.curves import CURVES, read_curves, write_curves
 from common.errors import InputError, require
+from common.processes import is_first_process
+from common.runs.curves import CURVES, read_curves, write_curves
 from common.runs.tabulation import print_results
 
-Command = Callable[[Sequence[str]], object]  # takes `[PRESET|FILE] [key=value …]`
+Command = Callable[[Sequence[str]], Any]  # takes `[PRESET|FILE] [key=value …]`
 
 
 @dataclass
@@ -40,18 +42,26 @@ class Study:
 
 
 def run_study(arguments: Sequence[str], presets: str, check: Command, train: Command) -> None:
+    """`check` gives an arm's config."""
     study = load_config(Study, arguments, presets)
     # Seed by seed, so that an unfinished study is still even.
     runs = [(arm, seed) for seed in study.seeds for arm in study.chosen]
+    layouts = set()
     for arm, seed in runs:  # the last arm's misspelling should not wait for hours
         try:
-            check(study.arguments(arm, seed))
+            trainer = check(study.arguments(arm, seed)).trainer
         except InputError as error:
             raise InputError(f"the arm {arm}: {error}") from None
-    curves = []
+        layouts.add((trainer.devices, trainer.nodes))
+    # Every rank runs this whole command, so all of them must take part in every arm.
+    require(len(layouts) == 1, "all arms need the same trainer.devices and trainer.nodes")
+    curves, is_first = [], is_first_process()
     for arm, seed in runs:
-        console.rule(f"{arm}, seed {seed}")
+        if is_first:
+            console.rule(f"{arm}, seed {seed}")
         train(study.arguments(arm, seed))
-        curves += read_curves([study.folder(arm, seed)], label=arm)
-        write_curves(Path(study.out) / CURVES, curves)
-    print_results(curves)
+        if is_first:
+            curves += read_curves([study.folder(arm, seed)], label=arm)
+            write_curves(Path(study.out) / CURVES, curves)
+    if is_first:
+        print_results(curves)

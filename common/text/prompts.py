@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from common.errors import InputError, require
-from common.io.tables import Row, load_records
+from common.io.tables import Row, TypedNumber, load_records
 from common.seeds import seed_for
 from common.text.characters import normalize
-from common.text.quotes import quoted_spans
-from common.text.targets import as_regions, json_cell, target_of
+from common.text.targets import json_cell, target_of
 
 Polygon = tuple[tuple[float, float], ...]
 MAX_SIDE = 16_384  # pixels
@@ -33,14 +32,13 @@ class Prompt:
 
     @classmethod
     def from_row(cls, row: Row, needs_text: bool = True) -> "Prompt":
-        given = as_regions(row.get("text")) or as_regions(row.get("target"))
-        text = target_of(row) if needs_text or given or quoted_spans(row["prompt"]) else ()
+        text = target_of(row, required=needs_text)
         width, height = (_side(row.get(name), name) for name in ("width", "height"))
         require(bool(width) == bool(height), "give both `width` and `height`, or neither")
         negative = row.get("negative_prompt") or None
         require(isinstance(negative, str | None), "`negative_prompt` must be a string")
         polygons = _polygons(row.get("polygons"), len(text))
-        metadata = {name: value for name, value in row.items() if name and name not in _COLUMNS}
+        metadata = {k: _plain(value) for k, value in row.items() if k and k not in _COLUMNS}
         return cls(row["prompt"].strip(), text, polygons, width, height, negative, metadata)
 
     @property
@@ -58,7 +56,18 @@ class Prompt:
         """A row that gives this record again. A field that is not set leaves no trace in it."""
         optional = {name: getattr(self, name) for name in _COLUMNS[3:] if getattr(self, name)}
         row = {"prompt": self.prompt, "text": self.text, **optional}
-        return json.dumps(row | dict(sorted(self.metadata.items())), ensure_ascii=False)
+        return json.dumps(
+            row | dict(sorted(self.metadata.items())), ensure_ascii=False, default=str
+        )
+
+
+def _plain(value: Any) -> Any:
+    """JSON's numbers were kept as typed, for the sake of targets."""
+    if isinstance(value, dict):
+        return {name: _plain(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return json.loads(value) if isinstance(value, TypedNumber) else value
 
 
 def _side(value: Any, name: str) -> int | None:

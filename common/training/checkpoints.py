@@ -17,6 +17,8 @@ from common.io.files import FORMAT, check_format, keeping_old, replacing
 from common.training.data import StepData
 from common.training.ranks import gather
 
+STOPS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGUSR1")]
+
 
 class DamagedCheckpoint(InputError):
     pass
@@ -61,7 +63,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class Checkpointer(Callback):
-    """Ctrl-C and SIGTERM finish the step, save and stop. A second signal stops at once."""
+    """Ctrl-C, SIGTERM and SIGUSR1 finish the step, save and stop. A second signal stops at once."""
 
     def __init__(self, data: StepData, path: Path, every: int) -> None:
         self.data, self.path, self.every = data, path, every
@@ -70,10 +72,7 @@ class Checkpointer(Callback):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         # Lightning's own SIGTERM handler talks to other ranks, and can deadlock doing so.
-        self._handlers = {
-            number: signal.signal(number, self._request_stop)
-            for number in (signal.SIGINT, signal.SIGTERM)
-        }
+        self._handlers = {number: signal.signal(number, self._request_stop) for number in STOPS}
 
     def _request_stop(self, number: int, frame: FrameType | None) -> None:
         self.stop_signal = number
@@ -84,8 +83,8 @@ class Checkpointer(Callback):
         stop_signal = max(gather([self.stop_signal]))
         if stop_signal or done % self.every == 0 or done == self.data.steps:
             trainer.save_checkpoint(self.path)
-        if stop_signal:
-            self.stop_signal, trainer.should_stop = stop_signal, True
+        self.stop_signal = stop_signal or self.stop_signal
+        trainer.should_stop = bool(stop_signal) or done == self.data.steps  # a run may end early
 
     def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
         self.on_train_end(trainer, module)

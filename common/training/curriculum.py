@@ -103,8 +103,7 @@ class Curriculum(Callback):
         stages = len(self.config.stages)
         stage = min(step * stages // self.planned_steps, stages - 1)
         if stage != self.stage:
-            self.stage = stage
-            self._begin_stage()
+            self._begin_stage(stage)
         self.learner.run_log.scalars({"curriculum/stage": stage + 1})
 
     def on_train_batch_end(self, *_: Any) -> None:
@@ -119,9 +118,9 @@ class Curriculum(Callback):
         shares = adaptive_shares(self.signals) if has_signals else self.config.stages[self.stage]
         self.learner.data.use_mixture(Mixture(bins, list(shares)))
 
-    def _begin_stage(self) -> None:
+    def _begin_stage(self, stage: int) -> None:
         config, data, started = self.config, self.learner.data, time.perf_counter()
-        rng = rng_for(data.seed, "curriculum", self.stage)
+        rng = rng_for(data.seed, "curriculum", stage)
         pool = np.arange(data.size)
         if config.pool is not None:
             draws = self.draws_per_step * self.planned_steps / len(config.stages)
@@ -130,6 +129,7 @@ class Curriculum(Callback):
             scores = np.array(self.learner.score_items(pool.tolist(), config.samples))
         scores = np.nan_to_num(scores, nan=0, posinf=0, neginf=0)  # what cannot be scored is hard
         bins = [pool[places].tolist() for places in difficulty_bins(scores, config, rng)]
+        self.stage = stage  # only now, so that a run saved while scoring failed scores again
         self._mix(bins)
 
         log = self.learner.run_log

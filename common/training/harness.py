@@ -14,6 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 from common.config.hardware import default_device, uses_bf16
 from common.config.run import RunConfig
 from common.console import console
+from common.errors import StepFailed
 from common.io.files import write_json
 from common.processes import is_first_process
 from common.runs.folder import CHECKPOINT, PREVIOUS_CHECKPOINT, SUMMARY, newest_checkpoint
@@ -21,7 +22,9 @@ from common.runs.log import RunLog
 from common.seeds import seed_for
 from common.training.checkpoints import AtomicCheckpointIO, Checkpointer
 from common.training.data import StepData
+from common.training.ranks import Ranks
 from common.training.sharding import FrozenShardsStrategy
+from common.training.slurm import cluster_plugins, requeue_if_asked
 
 
 class StepModule(LightningModule):
@@ -86,7 +89,11 @@ class Monitor(Callback):
         done = data.steps_done
         evaluation_is_due = config.evaluates_at(done)
         if evaluation_is_due:
-            self.after = self._evaluate()
+            try:
+                self.after = self._evaluate()
+            except StepFailed:
+                data.steps_done -= 1  # the step is repeated, and its evaluation with it
+                raise
         self.seconds = time.perf_counter() - self._started
         if evaluation_is_due or done % config.log_every == 0:
             log.scalars({**self.module.training_metrics(), "time/elapsed": self.seconds})
@@ -132,14 +139,19 @@ def fit(
     checkpointer = Checkpointer(module.data, folder / CHECKPOINT, config.checkpoint_every)
     bf16 = uses_bf16(config.trainer.precision, default_device(config.trainer))
     shards = config.trainer.strategy == "fsdp" and config.trainer.ranks > 1
+    Ranks.in_lockstep = shards
     trainer = Trainer(
+        default_root_dir=folder,  # under SLURM, Lightning resumes any hpc_ckpt_* in it
         accelerator=config.trainer.accelerator,
         devices=config.trainer.devices,
         num_nodes=config.trainer.nodes,
         strategy=FrozenShardsStrategy(config.trainer.ranks) if shards else "auto",
         precision="bf16-mixed" if autocast and bf16 else "32-true",
         callbacks=[*callbacks, monitor, checkpointer],
-        plugins=[AtomicCheckpointIO(folder / PREVIOUS_CHECKPOINT)],
+        plugins=[
+            AtomicCheckpointIO(folder / PREVIOUS_CHECKPOINT),
+            *cluster_plugins(config.trainer),
+        ],
         max_epochs=1,
         logger=False,
         enable_checkpointing=False,
@@ -155,8 +167,9 @@ def fit(
     finally:
         monitor.close()
     done = module.data.steps_done
-    if done < config.steps:
+    if done < module.data.steps:
         console.print(f"Stopped and saved at step {done}. The same command resumes the run.")
+        requeue_if_asked(checkpointer.stop_signal)
         raise SystemExit(128 + checkpointer.stop_signal)
     summary: dict[str, Any] = {"steps": done, "seconds": round(monitor.seconds, 1)}
     summary |= {"before": monitor.before, "after": monitor.after}

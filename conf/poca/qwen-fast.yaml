@@ -5,6 +5,7 @@ out: runs/qwen-fast
 micro_batch: 16
 rollout:
   shared_noise: true
+  fp8: true
 rewards:
   ocr:
     matching: graded

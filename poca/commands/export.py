@@ -12,7 +12,8 @@ from common.errors import require
 from common.io.files import new_folder
 from common.io.weights import write_tensors
 from poca.parts import Drawing, adapter_folder, load_run_config
-from poca.policy.adapter import ADAPTER_FILE, read_adapter
+from poca.policy.adapter import is_untrained, read_adapter
+from poca.policy.lora_files import ADAPTER_FILE, LoraFile
 
 Format = Literal["diffusers", "comfyui", "merged"]
 
@@ -29,9 +30,14 @@ def comfyui_tensors(tensors: dict[str, Tensor], alpha: float) -> dict[str, Tenso
     return renamed
 
 
-def export(run: Path, kind: Format, output: Path | None, best: bool) -> None:
-    config, folder = load_run_config(run), adapter_folder(run, best)
+def export(run: Path, kind: Format, output: Path | None, best: bool, step: int | None) -> None:
+    config, folder = load_run_config(run), adapter_folder(run, best, step)
+    require(
+        not (best and is_untrained(folder)), "nothing was written; leave out --best for the last"
+    )
     tensors, metadata = read_adapter(folder)
+    whole = {"bits": 16, "offload": None}  # a change cannot be merged into quantised weights
+    config.generator |= {key: value for key, value in whole.items() if key in config.generator}
     drawing = Drawing.from_config(config)
     output = output or run / "export" / kind
     if kind != "merged" and output.suffix != ".safetensors":
@@ -51,6 +57,7 @@ def export(run: Path, kind: Format, output: Path | None, best: bool) -> None:
     else:
         if kind == "comfyui":
             require(drawing.generator.component, "ComfyUI cannot run this run's generator")
-            tensors, metadata = comfyui_tensors(tensors, config.lora.alpha), {"format": "pt"}
+            alpha = LoraFile.read(folder).settings["lora_alpha"]
+            tensors, metadata = comfyui_tensors(tensors, float(alpha)), {"format": "pt"}
         write_tensors(output, tensors, metadata)
     console.print(f"Wrote {output}")

@@ -1,23 +1,25 @@
 """`poca sample`: pictures from the embedded generator, or from a run's."""
 
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
 from rich.progress import track
 
-from common.batches import batched
+from common.batches import batched, batched_by
 from common.config.hardware import default_device
 from common.config.loading import load_config
 from common.config.parts import TARGET, build
 from common.console import console
-from common.ocr.pictures import save_picture, to_pil
+from common.errors import require
+from common.ocr.pictures import pictures_in, save_picture, to_pil
 from common.seeds import seed_for
 from common.text.prompts import Prompt
 from poca.config import PolicyConfig
 from poca.datasets.builtin import open_prompts
-from poca.parts import Drawing, adapter_folder, load_run_config
+from poca.parts import Drawing, load_run_config
 from poca.policy.rollout import Request
 from poca.training.evaluation import fixed_requests
 
@@ -26,10 +28,10 @@ TEXT_JUDGE = {TARGET: "idspect.Inspector"}
 
 def sample(
     run: Path | None,
+    adapter: Path | None,
     prompt: str | None,
     prompts_file: str | None,
-    output: Path,
-    best: bool,
+    output: Path | None,
     seed: int,
     overrides: Sequence[str],
     best_of: int,
@@ -39,30 +41,44 @@ def sample(
     )
     drawing = Drawing.from_config(config)
     if prompts_file:
-        prompts = open_prompts(prompts_file, drawing.generator.prepare)
-        digits = max(len(str(len(prompts))), 4)
-        paths = [output / f"{number:0{digits}}.png" for number in range(1, len(prompts) + 1)]
+        prompts = open_prompts(prompts_file, drawing.prepare)
+        folder, digits = output or Path("samples"), max(len(str(len(prompts))), 4)
+        paths = [folder / f"{number:0{digits}}.png" for number in range(1, len(prompts) + 1)]
+        taken = pictures_in(output) if output and output.is_dir() else []
+        require(not taken, f"{output} holds pictures already; choose another folder with -o")
     else:
-        prompts, paths = [drawing.generator.prepare(Prompt.from_row({"prompt": prompt}))], [output]
+        prompts = [drawing.prepare(Prompt.from_row({"prompt": prompt}, needs_text=False))]
+        paths = [output or Path("picture.png")]
+    require(best_of == 1 or all(x.text for x in prompts), "--best-of needs prompts with text")
 
     with TemporaryDirectory() as cache:
-        device = default_device(config.trainer)
-        adapter = adapter_folder(run, best) if run else None
-        policy = drawing.load_trained(prompts, Path(cache), device, adapter)
+        policy = drawing.load_trained(prompts, Path(cache), default_device(config.trainer), adapter)
+        output = output or _cleared(folder if prompts_file else paths[0])
         judge = build(dict(TEXT_JUDGE), "--best-of") if best_of > 1 else None
         jobs = list(zip(fixed_requests(prompts, seed), paths, strict=True))
-        batches = batched(jobs, max(config.micro_batch // best_of, 1))
+        batches = batched_by(
+            jobs, max(config.batch_size // best_of, 1), lambda job: job[0].prompt.size
+        )
         for batch in track(batches, "drawing", console=console, disable=len(batches) == 1):
             tries = [_retry(request, number) for request, _ in batch for number in range(best_of)]
-            parts = batched(tries, config.micro_batch)
+            parts = batched(tries, config.batch_size)
             images = torch.cat([policy.pictures(part, policy.evaluation).cpu() for part in parts])
             scores = (
                 judge(images, [request.prompt for request in tries]) if judge else [0] * len(tries)
             )
             winners = torch.tensor(scores).view(-1, best_of).argmax(1)
             for number, (winner, (_, path)) in enumerate(zip(winners, batch, strict=True)):
-                save_picture(to_pil(images[number * best_of + winner]), path)
+                save_picture(to_pil(images[number * best_of + winner].nan_to_num()), path)
     console.print(f"Wrote {output}")
+
+
+def _cleared(path: Path) -> Path:
+    """Under the default name, what an earlier command wrote is set aside."""
+    if path.exists():
+        numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(1))
+        aside = path.rename(next(name for name in numbered if not name.exists()))
+        console.print(f"The earlier {path} is now {aside}")
+    return path
 
 
 def _retry(request: Request, number: int) -> Request:

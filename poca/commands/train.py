@@ -2,44 +2,85 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
+
+import torch
 
 from common.console import console, warn
+from common.errors import InputError, OutOfMemory, require
 from common.processes import is_first_process
-from common.runs.folder import REPORT, claim, load_settings, named_run
+from common.runs.folder import (
+    REPORT,
+    claim,
+    fill_in_former,
+    load_settings,
+    named_run,
+    newest_checkpoint,
+    stored_setting,
+)
 from common.runs.report import draw_report, print_before_after
 from common.training.curriculum import Curriculum
 from common.training.harness import fit
-from poca.config import PolicyConfig
+from poca.config import PolicyConfig, default_rewards
 from poca.parts import Drawing, Judges
+from poca.policy.adapter import START_ADAPTER
+from poca.policy.lora_files import LoraFile
+from poca.rewards import judged_by
+from poca.training import memory
 from poca.training.data import PromptData
+from poca.training.gallery import PAGE
 from poca.training.grpo import GRPO
 from poca.trust import check_trusted
 
 
 def configure(arguments: Sequence[str]) -> tuple[PolicyConfig, Drawing, Judges]:
-    if run := named_run(arguments):
-        check_trusted(load_settings(PolicyConfig, arguments[:1], presets="poca").parts, run)
     config = load_settings(PolicyConfig, arguments, presets="poca")
+    if run := named_run(arguments):
+        check_trusted(config.parts, run, arguments[1:])
+    fill_in_former(config)
+    _check_weights_are_clear(config)
     return config, Drawing.from_config(config), Judges.from_config(config)
+
+
+def _check_weights_are_clear(config: PolicyConfig) -> None:
+    """Merged with a preset's, rewards are not in the order that a user's file lists them in."""
+    weights, defaults = config.advantage.get("weights"), default_rewards()
+    rewards = {name: part for name, part in config.rewards.items() if part}
+    is_stored = stored_setting(Path(config.out), "advantage.weights") == weights
+    if isinstance(weights, list) and not is_stored:
+        named = ", ".join(f"{name}: {x}" for name, x in zip(rewards, weights, strict=False))
+        require(
+            len(rewards) == 1 or all(part == defaults.get(name) for name, part in rewards.items()),
+            f'advantage.weights must name the rewards, as in advantage.weights="{{{named}}}"',
+        )
 
 
 def train(arguments: Sequence[str]) -> None:
     config, drawing, judges = configure(arguments)
-    data = PromptData(config, drawing.generator.prepare)
+    data = PromptData(config, drawing.prepare)
     config.prompts_checksum = data.checksum
+    notes, folder = _check_prompts(config, data, judges), Path(config.out)
+    resumes, start = newest_checkpoint(folder), None
+    if config.start_from:
+        start = LoraFile.read(folder / START_ADAPTER if resumes else Path(config.start_from))
+    if (run := named_run(arguments)) and not resumes:
+        origin = config.start_from or "the base model"
+        if Path(origin).resolve() != run.resolve():
+            notes.append(f"This run begins with {origin}; start_from={run} begins where that ended")
     if list(judges.rewards) == ["ocr"] and not config.kl_weight:
         warn("with a text reward alone and kl_weight=0, nothing protects the rest of the picture")
 
-    with claim(config) as folder:
+    with claim(config):
         if is_first_process():
-            console.print(
-                f"{len(data.prompts)} prompts train, and {len(data.held_out)} are held out"
-            )
-        module = GRPO(config, data, drawing, judges)
+            console.print("\n".join(notes))
+        module = GRPO(config, data, drawing, judges, start)
         callbacks = []
         if config.curriculum:
             callbacks.append(Curriculum(config.curriculum, module, config.prompts_per_step))
-        summary = fit(module, config, callbacks, autocast=False)
+        try:
+            summary = fit(module, config, callbacks, autocast=False)
+        except (OutOfMemory, torch.OutOfMemoryError):
+            raise InputError(memory.advice(config, module.micro_batch)) from None
         if is_first_process():
             # A run that had already finished draws no pictures, and keeps its report.
             if module.final_pictures or not (folder / REPORT).exists():
@@ -48,14 +89,39 @@ def train(arguments: Sequence[str]) -> None:
                 )
             print_before_after(summary)
             console.print(f"Pictures and curves: {folder / REPORT}")
+            if (folder / PAGE).exists():
+                console.print(f"Training pictures: {folder / PAGE}")
+
+
+def _check_prompts(config: PolicyConfig, data: PromptData, judges: Judges) -> list[str]:
+    """Returns what to say of them."""
+    notes = [f"{len(data.prompts)} prompts train, and {len(data.held_out)} are held out"]
+    if bare := [prompt for prompt in data.prompts if not prompt.text]:
+        which = f"{len(bare)} of the training prompts have no text, such as {bare[0].prompt!r:.80}"
+        require(
+            judged_by(judges.rewards, bare[:1]).any(),
+            f"{config.prompts}: {which}, and every reward needs text. Put their words in quotes, "
+            "or add a picture reward such as rewards.clip._target_=poca.rewards.clip.ClipScore",
+        )
+        notes.append(f"{which}; only the picture rewards judge them")
+    best_by = config.evaluation.best_by
+    require(
+        judged_by(judges.measures, data.held_out)[:, list(judges.measures).index(best_by)].any()
+        if best_by in judges.measures
+        else any(prompt.text for prompt in data.held_out),
+        f"no held-out prompt has text, so there is no {best_by}. Put the words to write in quotes, "
+        "or set evaluation.best_by to a picture measure",
+    )
+    return notes
 
 
 def _panels(names: Sequence[str]) -> dict[str, str]:
     return {
         "text accuracy, held out": "eval/(sen_acc|ned)$",
-        **{name: f"(reward|eval)/{re.escape(name)}$" for name in names},
+        **{name: f"(reward|eval)/{re.escape(name)}(_no_text)?$" for name in names},
         "samples in each Pareto front": "pareto/.*_size",
         "groups": "groups/(conflict_rate|flat)",
+        "diversity and drift": "(groups|held_out)/(diversity|drift)",
         "gradient norm": "update/grad_norm",
         "seconds a step": "time/(rollout|rewards|update)",
     }

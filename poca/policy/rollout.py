@@ -1,22 +1,30 @@
-"""A generator with a LoRA: drawing pictures, and replaying the steps that drew them."""
+"""A generator with a LoRA: drawing pictures, and replaying the steps that drew them.
+
+The pictures of one call have one size.
+"""
 
 import math
-from collections.abc import Collection, Hashable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from common.config.hardware import has_fp8
+from common.console import console
 from common.errors import require
+from common.processes import is_first_process
 from common.seeds import seed_for
 from common.text.prompts import Prompt
 from poca.config import PolicyConfig
 from poca.generators import Conditions, Generator, Loading
 from poca.objectives import Step
 from poca.policy.adapter import Adapter
-from poca.policy.lora_layers import Copies
+from poca.policy.compiling import compile_blocks, repeated_blocks
+from poca.policy.lora_files import LoraFile
 from poca.samplers import Sampler
 
 
@@ -27,104 +35,149 @@ class Request(NamedTuple):
     start_seed: int
     path_seed: int = 0
 
+    @property
+    def start(self) -> "Request":
+        """Until noise is added, requests with one start are one computation."""
+        return Request(self.prompt, self.start_seed)
+
 
 class Denoising(NamedTuple):
-    schedule: Tensor
+    steps: int
     guidance: float
+    may_use_fp8: bool = False
+
+
+class Fork(NamedTuple):
+    """A path as it enters the first noisy step."""
+
+    latents: Tensor
+    velocity: Tensor
 
 
 @dataclass
 class Trajectory:
-    prompt: Prompt
-    image: Tensor
+    request: Request
     steps: dict[int, Step]  # those that train
-    start_seed: int
-    branch: int | None  # the first step with fresh noise; until then the start decides all
+    branch: int | None  # the first step with fresh noise
 
     def origin(self, index: int) -> Hashable:
         """Equal for trajectories that enter step `index` in the same state."""
-        return (self.prompt, self.start_seed) if index == self.branch else id(self)
+        return self.request.start if index == self.branch else id(self)
+
+    def to(self, device: torch.device) -> "Trajectory":
+        """A copy, so that a row does not bring its whole batch along when it is pickled."""
+        move = partial(Tensor.to, device=device, copy=True)
+        return replace(self, steps={i: Step(*map(move, step)) for i, step in self.steps.items()})
 
 
-class Policy(nn.Module):
+class Policy:
+    """No Module, so Lightning never moves, wraps or saves the network."""
+
     def __init__(
-        self, generator: Generator, sampler: Sampler, config: PolicyConfig, loading: Loading
+        self,
+        generator: Generator,
+        sampler: Sampler,
+        config: PolicyConfig,
+        loading: Loading,
+        start: LoraFile | None = None,
     ) -> None:
-        super().__init__()
         self.generator, self.sampler, self.loading = generator, sampler, loading
-        self.network = generator.load(loading).eval().requires_grad_(False)
+        self.network = network = generator.load(loading).eval().requires_grad_(False)
+        # Over bf16 weights autocast would only add casts.
+        dtypes = loading.dtype, next(network.parameters()).dtype
+        self._autocasts = dtypes == (torch.bfloat16, torch.float32)
         torch.manual_seed(seed_for(config.seed, "lora"))
         targets = config.lora.targets or generator.lora_targets()
-        self.adapter = Adapter(self.network, config.lora, targets, generator.component)
-        if config.gradient_checkpointing:
-            supported = self.network._supports_gradient_checkpointing
-            require(supported, "gradient_checkpointing: this generator has none")
-            self.network.enable_gradient_checkpointing()
-        rollout, evaluation = config.rollout, config.evaluation
-        self.rollout = Denoising(generator.schedule(rollout.steps), rollout.guidance)
-        self.evaluation = Denoising(
-            generator.schedule(evaluation.steps or rollout.steps),
-            evaluation.guidance or rollout.guidance,
+        factors = start.factors_for(network, getattr(generator, "pipeline", None)) if start else {}
+        self.adapter = Adapter(
+            network, config.lora, targets, generator.component, factors, loading.device
         )
+        self._is_offloaded = getattr(generator, "offload", None) == "all"
+        if not self._is_offloaded:
+            network.to(loading.network_device or loading.device)
+        if config.gradient_checkpointing:
+            supported = network._supports_gradient_checkpointing
+            require(supported, "gradient_checkpointing: this generator has none")
+            network.enable_gradient_checkpointing()
+        rollout, evaluation = config.rollout, config.evaluation
+        self.rollout = Denoising(rollout.steps, rollout.guidance, rollout.fp8)
+        self.evaluation = Denoising(
+            evaluation.steps or rollout.steps, evaluation.guidance or rollout.guidance
+        )
+        self._fp8: Any = None
+        self._views: dict[Hashable, tuple[Generator, Tensor]] = {}
 
+    def tune(self, compiles: bool) -> None:
+        """Worth its warm-up only for a long job."""
+        blocks, device = repeated_blocks(self.network), self.loading.device
+        compiles = compiles and bool(blocks) and not self._is_offloaded
+        is_compiled = compiles and compile_blocks(blocks, device)
+        if is_compiled:
+            self.adapter.layers.keep_apart()
+        if not self.rollout.may_use_fp8:
+            return
+        # Run eagerly, the casts take longer than the products save.
+        is_bf16 = self.loading.dtype == torch.bfloat16 and getattr(self.generator, "bits", 16) == 16
+        if is_compiled and is_bf16 and has_fp8(device):
+            from poca.policy.fp8 import Fp8Layers
+
+            self._fp8 = Fp8Layers(blocks)
+        elif is_first_process():
+            console.print("Rollouts do without fp8, which needs compiled bf16 and a card with it")
+
+    def sized(self, prompt: Prompt, denoising: Denoising) -> tuple[Generator, Tensor]:
+        """The generator at the prompt's size, and its schedule there."""
+        key = prompt.size, denoising.steps
+        if key not in self._views:
+            generator = sized(self.generator, prompt)
+            self._views[key] = generator, generator.schedule(denoising.steps)
+        return self._views[key]
+
+    @torch.no_grad()
     def pictures(self, requests: Sequence[Request], denoising: Denoising) -> Tensor:
-        return self._decode(self._denoise(requests, denoising)[0])
+        batch = _Batch(self, requests, denoising)
+        return batch.decode(batch.advance(batch.start(), range(denoising.steps)))
+
+    @torch.no_grad()
+    def forks(self, starts: Sequence[Request], branch: int) -> Iterator[tuple[Request, Fork]]:
+        """What all requests with one start share."""
+        batch = _Batch(self, starts, self.rollout)
+        latents = batch.advance(batch.start(), range(branch))
+        return zip(starts, map(Fork, latents, batch.predict(latents, branch)), strict=True)
 
     @torch.no_grad()
     def draw(
-        self, requests: Sequence[Request], trained: Collection[int], renoise: bool = False
-    ) -> list[Trajectory]:
-        """Roll out, keeping what an update needs of the steps in `trained`."""
-        latents, steps = self._denoise(requests, self.rollout, noisy=() if renoise else trained)
-        for index in sorted(trained) if renoise else ():
-            noise = self._noise([seed_for(request.path_seed, index) for request in requests])
-            noised = torch.lerp(latents, noise, float(self.rollout.schedule[index]))
-            conditions = self._encode([request.prompt for request in requests])
-            steps[index] = Step(
-                noised, self._predict(noised, index, conditions, self.rollout), latents
-            )
-        return [
-            Trajectory(
-                request.prompt,
-                image,
-                {index: Step(*(part[row] for part in step)) for index, step in steps.items()},
-                request.start_seed,
-                None if renoise else min(trained, default=None),
-            )
-            for row, (request, image) in enumerate(
-                zip(requests, self._decode(latents), strict=True)
-            )
-        ]
-
-    @torch.no_grad()
-    def _denoise(
-        self, requests: Sequence[Request], denoising: Denoising, noisy: Collection[int] = ()
-    ) -> tuple[Tensor, dict[int, Step]]:
-        """The final latents, and the steps in `noisy`, at which fresh noise is added."""
-        # Until noise is added, requests with one prompt and starting point are one computation.
-        firsts, spread = _distinct([request[:2] for request in requests])
-        starts = [requests[row][:2] for row in firsts]
-        conditions = self._encode([prompt for prompt, _ in starts])
-        schedule, steps = denoising.schedule, {}
-        copies: Copies = {}
-        # Stable Diffusion starts just below level 1, where latents are smaller than pure noise.
-        latents = self._noise([seed for _, seed in starts]) * math.hypot(
-            schedule[0], 1 - schedule[0]
-        )
-        for index in range(len(schedule) - 1):
+        self,
+        requests: Sequence[Request],
+        forks: Sequence[Fork],
+        trained: Collection[int],
+        renoise: bool = False,
+    ) -> tuple[list[Trajectory], Tensor]:
+        """Go on from the first step in `trained`. Keep what an update needs of those steps."""
+        batch, branch, steps = _Batch(self, requests, self.rollout), min(trained), {}
+        latents, velocity = map(torch.stack, zip(*forks, strict=True))
+        noisy = () if renoise else trained
+        for index in range(branch, self.rollout.steps):
+            if index > branch and index not in noisy:
+                latents = batch.advance(latents, [index])
+                continue
             # A step that trains is computed as the update will compute it, so its ratio is 1.
-            with nullcontext() if index in noisy else self.adapter.layers.merged(copies):
-                velocity, noise = self._predict(latents, index, conditions, denoising), None
-            if index in noisy:
-                noise = self._noise([seed_for(request.path_seed, index) for request in requests])
-                if spread:
-                    conditions = {name: rows[spread] for name, rows in conditions.items()}
-                    latents, velocity, spread = latents[spread], velocity[spread], []
-            moved = self.sampler.step(latents, velocity, schedule, index, noise).latents
-            if index in noisy:
-                steps[index] = Step(latents, velocity, moved)
-            latents = moved
-        return latents[spread or slice(None)], steps
+            velocity = velocity if index == branch else batch.predict(latents, index)
+            noise = batch.fresh_noise(index) if index in noisy else None
+            moved = self.sampler.step(latents, velocity, batch.schedule, index, noise).latents
+            steps[index], latents = Step(latents, velocity, moved), moved
+        for index in sorted(trained) if renoise else ():
+            noised = torch.lerp(latents, batch.fresh_noise(index), float(batch.schedule[index]))
+            steps[index] = Step(noised, batch.predict(noised, index), latents)
+        trajectories = [
+            Trajectory(
+                request,
+                {index: Step(*(part[row] for part in step)) for index, step in steps.items()},
+                None if renoise else branch,
+            )
+            for row, request in enumerate(requests)
+        ]
+        return trajectories, batch.decode(latents)
 
     def replay(self, trajectories: Sequence[Trajectory], index: int) -> tuple[Step, Tensor]:
         """Step `index` of each trajectory, and the velocity that the network predicts there now."""
@@ -132,33 +185,68 @@ class Policy(nn.Module):
         step = Step(*map(torch.stack, zip(*steps, strict=True)))
         # At the branch, one pass forwards and backwards serves the whole group.
         firsts, spread = _distinct([trajectory.origin(index) for trajectory in trajectories])
-        conditions = self._encode([trajectories[row].prompt for row in firsts])
-        velocity = self._predict(step.latents[firsts], index, conditions, self.rollout)
+        batch = _Batch(self, [trajectories[row].request for row in firsts], self.rollout)
+        velocity = batch.predict(step.latents[firsts], index)
         # Not `velocity[spread]`, whose backward pass adds rows in the order that threads finish.
         return step, velocity.index_select(0, torch.tensor(spread, device=velocity.device))
 
-    def _encode(self, prompts: Sequence[Prompt]) -> Conditions:
-        conditions = self.generator.encode(prompts)
-        return {name: rows.to(self.loading.device) for name, rows in conditions.items()}
+
+class _Batch:
+    """Requests that go through the network together."""
+
+    def __init__(self, policy: Policy, requests: Sequence[Request], denoising: Denoising) -> None:
+        self.policy, self.requests, self.denoising = policy, requests, denoising
+        self.device, prompts = policy.loading.device, [request.prompt for request in requests]
+        assert len({prompt.size for prompt in prompts}) == 1
+        self.generator, self.schedule = policy.sized(prompts[0], denoising)
+        self.conditions: Conditions = {
+            name: rows.to(self.device) for name, rows in self.generator.encode(prompts).items()
+        }
+        self._merged: dict[str, Tensor] = {}
+
+    def start(self) -> Tensor:
+        # Stable Diffusion starts just below level 1, where latents are smaller than pure noise.
+        scale = math.hypot(self.schedule[0], 1 - self.schedule[0])
+        return self._noise([request.start_seed for request in self.requests]) * scale
+
+    def fresh_noise(self, index: int) -> Tensor:
+        return self._noise([seed_for(request.path_seed, index) for request in self.requests])
 
     def _noise(self, seeds: Sequence[int]) -> Tensor:
         shape = self.generator.latent_shape()
         rows = [torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds]
-        return torch.stack(rows).to(self.loading.device)
+        return torch.stack(rows).to(self.device)
 
-    def _predict(
-        self, latents: Tensor, index: int, conditions: Conditions, denoising: Denoising
-    ) -> Tensor:
-        sigma = denoising.schedule[index].to(latents.device).expand(len(latents))
+    def advance(self, latents: Tensor, indices: Sequence[int]) -> Tensor:
+        """Steps that add no noise and do not train, the fastest way."""
+        with self._shortcut():
+            for index in indices:
+                velocity = self.predict(latents, index)
+                latents = self.policy.sampler.step(latents, velocity, self.schedule, index).latents
+        return latents
+
+    def _shortcut(self) -> AbstractContextManager[None]:
+        if not self.policy._fp8:
+            return self.policy.adapter.layers.merged(self._merged)
+        return self.policy._fp8.in_use() if self.denoising.may_use_fp8 else nullcontext()
+
+    def predict(self, latents: Tensor, index: int) -> Tensor:
+        sigma = latents.new_full((len(latents),), float(self.schedule[index]))
         # Set here, not by the trainer, so that callbacks sample as training does and rewards
         # keep their own precision. A cached cast would outlive an optimiser step.
-        bf16 = self.loading.dtype == torch.bfloat16
-        with torch.autocast(latents.device.type, torch.bfloat16, bf16, cache_enabled=False):
-            return self.generator.predict(latents, sigma, conditions, denoising.guidance).float()
+        autocasts, guidance = self.policy._autocasts, self.denoising.guidance
+        with torch.autocast(self.device.type, torch.bfloat16, autocasts, cache_enabled=False):
+            return self.generator.predict(latents, sigma, self.conditions, guidance).float()
 
-    @torch.no_grad()
-    def _decode(self, latents: Tensor) -> Tensor:
+    def decode(self, latents: Tensor) -> Tensor:
         return self.generator.decode(latents).float()
+
+
+def sized(generator: Any, prompt: Prompt) -> Generator:
+    if not prompt.size:
+        return generator
+    require(hasattr(generator, "sized"), "this generator draws at one size only")
+    return generator.sized(*prompt.size)
 
 
 def _distinct(keys: Sequence[Hashable]) -> tuple[list[int], list[int]]:

@@ -12,25 +12,49 @@ from common.text.prompts import Prompt
 
 
 class Reward(Protocol):
-    """May also have `load(prompts, device)`, which is called once before any scoring."""
+    """It may also have:
+
+    - `load(prompts, device)`, which is called once before any scoring;
+    - `needs_text = True`, to be spared the prompts without text;
+    - `explain(images, prompts)`, giving each target character with its box and status;
+    - `may_change`, the names of its settings that may differ when a run resumes.
+    """
 
     def __call__(self, images: Tensor, prompts: Sequence[Prompt]) -> Sequence[float] | Tensor:
         """One score for each picture of [N, 3, H, W] in [0, 1], whatever else is in the batch."""
 
 
+def needs_text(reward: object) -> bool:
+    return getattr(reward, "needs_text", False)
+
+
+def judged_by(rewards: Mapping[str, Reward], prompts: Sequence[Prompt]) -> Tensor:
+    """The mask [N, rewards] of the rewards that apply to each prompt."""
+    rows = [[not needs_text(x) or bool(p.text) for x in rewards.values()] for p in prompts]
+    return torch.tensor(rows, dtype=torch.bool)
+
+
 def score(rewards: Mapping[str, Reward], images: Tensor, prompts: Sequence[Prompt]) -> Tensor:
-    """[N, rewards], on the CPU."""
-    columns = []
-    for name, reward in rewards.items():
-        try:
-            column = torch.as_tensor(reward(images, prompts), dtype=torch.float32).cpu()
-        except Exception as error:
-            place = extract_tb(error.__traceback__)[-1]
-            cause = f"{error!r} in {place.filename}, line {place.lineno}"
-            raise InputError(f"the reward {name} failed: {cause}") from error
-        require(
-            column.shape == (len(prompts),),
-            f"the reward {name} gave shape {list(column.shape)} for {len(prompts)} pictures",
-        )
-        columns.append(column)
-    return torch.stack(columns, dim=1) if columns else torch.empty(len(prompts), 0)
+    """[N, rewards], on the CPU. One that does not apply is 0, and so is flat in its group."""
+    scores, judged = torch.zeros(len(prompts), len(rewards)), judged_by(rewards, prompts)
+    for column, (name, reward) in enumerate(rewards.items()):
+        if rows := judged[:, column].nonzero().flatten().tolist():
+            chosen = images if len(rows) == len(prompts) else images[rows]
+            scores[rows, column] = _call(name, reward, chosen, [prompts[row] for row in rows])
+    return scores
+
+
+def _call(name: str, reward: Reward, images: Tensor, prompts: Sequence[Prompt]) -> Tensor:
+    try:
+        values = torch.as_tensor(reward(images, prompts), dtype=torch.float32).cpu()
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        place = extract_tb(error.__traceback__)[-1]
+        cause = f"{error!r} in {place.filename}, line {place.lineno}"
+        raise InputError(f"the reward {name} failed: {cause}") from error
+    require(
+        values.shape == (len(prompts),),
+        f"the reward {name} gave shape {list(values.shape)} for {len(prompts)} pictures",
+    )
+    return values

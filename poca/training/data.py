@@ -1,6 +1,7 @@
 """The prompts of a run: which train, which are held out, and which a step draws."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from common.console import warn
@@ -42,6 +43,17 @@ class PromptData(StepData[tuple[list[Prompt], list[int]]]):
             self.checksum = earlier
             for part in parts:
                 part[:] = [Prompt(p.prompt, p.text, p.polygons) for p in part]
+
+    def costliest(self, pixels: Callable[[Prompt], int]) -> Prompt:
+        """The longest prompt, at the largest size."""
+        prompts = self.prompts + self.held_out
+        largest, longest = max(prompts, key=pixels), max(prompts, key=lambda p: len(p.prompt))
+        # Polygons belong to their own size.
+        return (
+            largest
+            if largest.polygons
+            else replace(longest, width=largest.width, height=largest.height)
+        )
 
     def make_batch(self, step: int) -> tuple[list[Prompt], list[int]]:
         """The step's prompts, the same on every rank, and the bin that each came from."""

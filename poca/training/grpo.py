@@ -1,109 +1,160 @@
 """The GRPO loop. POCA, weighted-sum GRPO and IDSpect post-training are settings of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
+from itertools import compress
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from common.seeds import rng_for, seed_for
+from common.errors import StepFailed
 from common.text.prompts import Prompt
 from common.training.curriculum import BINS
-from common.training.ranks import gather, in_lockstep, map_my_share, my_share, sum_gradients
+from common.training.ranks import failing_together, gather, my_turns, rank_count, sum_gradients
 from poca.objectives import mean_square, sample_weights
 from poca.policy.rollout import Request, Trajectory
-from poca.rewards.scores import Scores
+from poca.rewards import judged_by
+from poca.rewards.scores import Scores, Verdict
+from poca.training import gallery
 from poca.training.fronts import save_groups
-from poca.training.metrics import group_metrics
+from poca.training.memory import largest_batch
+from poca.training.metrics import diversity, group_metrics
 from poca.training.module import PolicyModule
+from poca.training.plan import Hands, Plan, Sample, levelled
 
-
-class Lesson(NamedTuple):
-    """One sample's term in the loss."""
-
-    trajectory: Trajectory
-    advantage: float
-    weight: float
+DRIFT_GROUPS = 2  # one sample of each is compared with the starting model
+MAX_LOST_STEPS = 5  # in a row, without one usable group
+Trajectories = dict[Sample, Trajectory]  # those that this rank holds
 
 
 class GRPO(PolicyModule):
+    lost_steps = 0
+
     def training_step(self, step: int) -> None:
         self.learn(step, self.trainer.optimizers[0])
 
     def learn(self, step: int, optimizer: torch.optim.Optimizer) -> None:
         prompts, bins = self.data.batch(step)
-        with self.means.timing("rollout"):
-            trajectories, scores = self.roll_out(prompts, step)
-        with self.means.timing("rewards"):
-            rewards = scores.collect(self.config.group_size)  # [prompts, group, rewards]
+        plan = self.plan(prompts, step)
+        with failing_together():
+            with self.means.timing("rollout"):
+                trajectories, scores = self.roll_out(plan)
+                self.measure_drift(plan, trajectories)
+            with self.means.timing("rewards"):
+                mine = scores.collect()
+        verdicts = dict(gather(mine))
+        rows = [verdicts[sample].rewards for sample in plan.requests]
+        rewards = torch.tensor(rows).unflatten(0, (len(prompts), -1))  # [prompts, group, rewards]
         advantages, selected = self.choose(rewards)  # [prompts, group]
         with self.means.timing("update"):
-            for groups in torch.arange(len(prompts)).tensor_split(self.config.updates_per_step):
+            for groups, hands in zip(plan.groups, plan.updates, strict=True):
                 weights = torch.zeros_like(advantages)
                 weights[groups] = sample_weights(selected[groups])
-                self.backpropagate(trajectories, advantages, weights)
+                self.backpropagate(plan, hands, trajectories, advantages, weights)
                 self.apply_gradients(optimizer)
         if self.config.ema_decay and step % self.config.ema_every == 0:
             self.policy.adapter.update_average(self.config.ema_decay)
-        self.record(rewards, bins, step)
+        self.record(plan, rewards, verdicts, bins)
+        if self.global_rank == 0 and self.config.shows_rollouts_at(step + 1):
+            judges = self.judges.rewards, self.ocr
+            gallery.add_step(self.folder, plan, verdicts, advantages, *judges, self.run_log)
 
-    def roll_out(self, prompts: Sequence[Prompt], step: int) -> tuple[list[Trajectory], Scores]:
-        """This rank's share of the step's samples, group after group, and their scores to come."""
-        config, rollout = self.config, self.config.rollout
-        trained = rollout.draw_noisy_steps(rng_for(config.seed, "noisy steps", step))
-        requests = []
-        for group, prompt in enumerate(prompts):
-            for member in range(config.group_size):
-                start = seed_for(config.seed, "start", step, group, rollout.shared_noise or member)
-                path = seed_for(config.seed, "path", step, group, member)
-                requests.append(Request(prompt, start, path))
-        draw = partial(self.policy.draw, trained=trained, renoise=self.judges.objective.renoises)
-        trajectories, scores = [], Scores(self.judges.rewards, self.device.type != "cpu")
-        for batch in map_my_share(draw, requests, config.micro_batch):
-            trajectories += batch
-            scores.add(torch.stack([t.image for t in batch]), [t.prompt for t in batch])
+    def plan(self, prompts: Sequence[Prompt], step: int) -> Plan:
+        return Plan.make(self.config, prompts, step, rank_count(), self.micro_batch)
+
+    def roll_out(self, plan: Plan) -> tuple[Trajectories, Scores]:
+        """This rank's samples, and their scores to come."""
+        policy, starts, hands, forks = self.policy, plan.starts(), plan.rollouts(), {}
+        for batch, _ in my_turns(starts, filler=starts[self.global_rank][0]):
+            forks |= dict(policy.forks(batch, plan.trained[0]))
+        trajectories, scores = {}, Scores(self.judges.rewards, self.device.type != "cpu")
+        shows = self.config.shows_rollouts_at(plan.step + 1)
+        is_shown = partial(gallery.is_shown, plan) if shows else lambda _: False
+        for samples, is_real in my_turns(hands, filler=hands[self.global_rank][0][:1]):
+            requests = [plan.requests[sample] for sample in samples]
+            own = [forks[request.start] for request in requests]
+            drawn, images = policy.draw(requests, own, plan.trained, self.judges.objective.renoises)
+            if is_real:
+                trajectories |= dict(zip(samples, drawn, strict=True))
+                scores.add(samples, images, [request.prompt for request in requests], is_shown)
         return trajectories, scores
+
+    @torch.no_grad()
+    def measure_drift(self, plan: Plan, trajectories: Trajectories) -> None:
+        hands = plan.chosen(plan.rollouts(), lambda s: s.group < DRIFT_GROUPS and not s.member)
+        with self.policy.adapter.as_at_the_start():
+            for samples, is_real in my_turns(hands, filler=list(trajectories)[:1]):
+                now, then = self.policy.replay([trajectories[s] for s in samples], plan.trained[0])
+                if is_real:
+                    drift = (mean_square(now.velocity - then) / mean_square(then)).sqrt()
+                    self.means.add({"groups/drift": drift})
 
     def choose(self, rewards: Tensor) -> tuple[Tensor, Tensor]:
         """Advantages, and the mask P. A group with a non-finite reward teaches nothing."""
         advantage, finite = self.judges.advantage, rewards.isfinite().flatten(1).all(1)[:, None]
+        self.lost_steps = 0 if finite.any() else self.lost_steps + 1
+        if self.lost_steps == MAX_LOST_STEPS:
+            raise StepFailed(f"{MAX_LOST_STEPS} steps in a row had no group with finite rewards")
         rewards = torch.where(finite[..., None], rewards, 0)
         selected = advantage.selected(rewards) if hasattr(advantage, "selected") else True
         return advantage(rewards), finite.expand(rewards.shape[:2]) & selected
 
     def backpropagate(
-        self, trajectories: Sequence[Trajectory], advantages: Tensor, weights: Tensor
+        self,
+        plan: Plan,
+        hands: Hands,
+        trajectories: Trajectories,
+        advantages: Tensor,
+        weights: Tensor,
     ) -> None:
-        """Of this rank's samples that add to the loss. The others cost no pass."""
-        terms = (my_share(values.flatten().tolist()) for values in (advantages, weights))
-        needs_all = self.config.kl_weight or self.judges.objective.renoises
-        lessons = [
-            x for x in map(Lesson, trajectories, *terms) if x.weight and (x.advantage or needs_all)
-        ]
-        filler = Lesson(trajectories[0], advantage=0, weight=0)
-        for batch, is_real in in_lockstep(lessons, self.config.micro_batch, filler):
-            samples, *columns = zip(*batch, strict=True)
-            advantage, weight = torch.tensor(columns, dtype=torch.float32, device=self.device)
-            for index in samples[0].steps:
-                loss, logged = self.loss(samples, index, advantage)
-                # Not manual_backward, on which DDP would reduce every micro-batch.
-                # `apply_gradients` adds up the ranks' gradients once.
-                ((loss * weight).sum() / len(samples[0].steps)).backward()
-                if is_real:
-                    self.means.add({f"update/{name}": value for name, value in logged.items()})
-        self.means.add({"update/samples": sum(gather([len(lessons)]))})
+        """Of the samples that add to the loss. The others cost no pass."""
+        needs_all = bool(self.config.kl_weight or self.judges.objective.renoises)
+        teaches = ((weights != 0) & ((advantages != 0) | needs_all)).numpy()
+        hands = self.level(plan.chosen(hands, teaches.__getitem__), trajectories)
+        self.means.add({"update/samples": teaches.sum()})
+        with failing_together():
+            for samples, is_real in my_turns(hands, filler=list(trajectories)[:1]):
+                places = tuple(zip(*samples, strict=True))
+                terms = advantages[places].float(), weights[places].float() * is_real
+                logged = self.backward_pass([trajectories[s] for s in samples], *terms)
+                for values in logged if is_real else []:
+                    self.means.add({f"update/{name}": value for name, value in values.items()})
+
+    def level(self, hands: Hands, trajectories: Trajectories) -> Hands:
+        """Selection leaves some ranks more to do, so they hand their surplus over."""
+        even = levelled(hands)
+        if even != hands:
+            kept = len(even[self.global_rank])
+            surplus = [sample for batch in hands[self.global_rank][kept:] for sample in batch]
+            offered = dict(gather([(s, trajectories[s].to(torch.device("cpu"))) for s in surplus]))
+            taken = (s for batch in even[self.global_rank] for s in batch if s in offered)
+            trajectories |= {sample: offered[sample].to(self.device) for sample in taken}
+        return even
+
+    def backward_pass(
+        self, samples: Sequence[Trajectory], advantage: Tensor, weight: Tensor
+    ) -> list[dict[str, Tensor]]:
+        """Returns what to log of each trained step."""
+        advantage, weight, logged = advantage.to(self.device), weight.to(self.device), []
+        for index in samples[0].steps:
+            loss, values = self.loss(samples, index, advantage)
+            # Not manual_backward, on which DDP would reduce every micro-batch.
+            # `apply_gradients` adds up the ranks' gradients once.
+            ((loss * weight).sum() / len(samples[0].steps)).backward()
+            logged.append({name: value.detach() for name, value in values.items()})
+        return logged
 
     def loss(
         self, samples: Sequence[Trajectory], index: int, advantage: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         policy, kl_weight = self.policy, self.config.kl_weight
         if kl_weight:
-            with torch.no_grad(), policy.adapter.disabled():
+            with torch.no_grad(), policy.adapter.as_at_the_start():
                 _, reference = policy.replay(samples, index)
         step, velocity = policy.replay(samples, index)
-        transition = policy.sampler, policy.rollout.schedule, index
+        _, schedule = policy.sized(samples[0].request.prompt, policy.rollout)
+        transition = policy.sampler, schedule, index
         loss, logged = self.judges.objective.loss(step, velocity, advantage, *transition)
         if kl_weight:
             logged["kl"] = mean_square(velocity - reference)
@@ -122,22 +173,43 @@ class GRPO(PolicyModule):
         self.means.add({"update/grad_norm": norm.nan_to_num(torch.nan, torch.nan)})
         self.means.add({"update/non_finite": ~norm.isfinite()})
 
-    def record(self, rewards: Tensor, bins: list[int], step: int) -> None:
+    def find_micro_batch(self) -> int:
+        """By a rollout and an update of the largest picture, with the longest prompt."""
+        prompt, last = self.data.costliest(self.drawing.pixels), [self.config.rollout.steps - 2]
+
+        def rehearse(count: int) -> None:
+            requests = [Request(prompt, seed) for seed in range(count)]
+            forks = [fork for _, fork in self.policy.forks(requests, 0)]
+            drawn, _ = self.policy.draw(requests, forks, last, self.judges.objective.renoises)
+            self.backward_pass(drawn, torch.ones(count), torch.ones(count))
+            self.zero_grad()
+
+        samples = self.config.prompts_per_step * self.config.group_size // rank_count()
+        # Still to come: Adam's two moments, the average, and two copies of the gradient.
+        later = 5 * sum(weight.nbytes for weight in self.parameters())
+        return largest_batch(rehearse, samples, later, self.device)
+
+    def record(
+        self, plan: Plan, rewards: Tensor, verdicts: Mapping[Sample, Verdict], bins: list[int]
+    ) -> None:
         names, finite = list(self.judges.rewards), rewards.isfinite().all(1)  # [prompts, rewards]
         if broken := [name for name, ok in zip(names, finite.all(0), strict=True) if not ok]:
             self.warn(f"{', '.join(broken)} gave a non-finite reward, so its group is left out")
-        usable = finite.all(1)
-        self.means.add({"groups/non_finite": ~usable})
+        usable, judged = finite.all(1), judged_by(self.judges.rewards, plan.prompts)
+        looks = np.stack([verdicts[sample].thumbnail for sample in plan.requests])
+        variety = diversity(looks.reshape(*rewards.shape[:2], -1))
+        self.means.add({"groups/non_finite": ~usable, "groups/diversity": variety})
         if usable.any():
-            metrics = group_metrics(rewards[usable], names)
+            metrics = group_metrics(rewards[usable], names, judged[usable])
             self.means.add(metrics)
             if metrics["groups/flat"].all():
                 self.warn("rewards are equal within every group, so there is nothing to learn")
-        if self.config.evaluates_at(step + 1) and self.global_rank == 0:
-            save_groups(Path(self.config.out), step + 1, names, rewards)
+        if self.config.evaluates_at(plan.step + 1) and self.global_rank == 0:
+            save_groups(self.folder, plan.step + 1, names, rewards)
         if self.config.curriculum:
             origins = torch.tensor(bins)
             self.means.add({f"bins/{name}": origins == n for n, name in enumerate(BINS)})
             # A group teaches as much as its samples differ.
-            spreads = rewards[..., names.index(self.config.difficulty_rewards[0])].std(1)
-            self.signals = list(zip(bins, spreads.nan_to_num().tolist(), strict=True))
+            column = names.index(self.config.difficulty_rewards[0])
+            signals = zip(bins, rewards[..., column].std(1).nan_to_num().tolist(), strict=True)
+            self.signals = list(compress(signals, judged[:, column]))

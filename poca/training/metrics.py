@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import combinations
 
 import moocore
+import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics import MeanMetric
@@ -32,7 +33,7 @@ class Means:
         started = time.perf_counter()
         yield
         if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
+            torch.cuda.current_stream().synchronize()  # the rewards' stream may go on
         self.add({f"time/{phase}": time.perf_counter() - started})
 
     def pop(self) -> dict[str, float]:
@@ -46,8 +47,13 @@ class Means:
         return {name: float(metric.mean_value / metric.weight) for name, metric in used.items()}
 
 
-def group_metrics(rewards: Tensor, names: Sequence[str]) -> dict[str, Tensor]:
-    """Of finite rewards [groups, G, K]."""
+def diversity(thumbnails: np.ndarray) -> Tensor:
+    """[groups, G, values] to [groups]: the root mean square difference between two members."""
+    return (2 * torch.from_numpy(thumbnails).var(1).mean(1)).sqrt()
+
+
+def group_metrics(rewards: Tensor, names: Sequence[str], judged: Tensor) -> dict[str, Tensor]:
+    """Of finite rewards [groups, G, K]. `judged` [groups, K] says which rewards apply."""
     scores = standardized(rewards)
     best, worst = pareto_sets(scores)
     advantage = advantages(rewards, "sum")
@@ -55,9 +61,11 @@ def group_metrics(rewards: Tensor, names: Sequence[str]) -> dict[str, Tensor]:
     origin = [0.0] * len(names)
     volumes = [moocore.hypervolume(group, ref=origin, maximise=True) for group in rewards.numpy()]
     correlations = scores.mT @ scores / scores.shape[1]  # [groups, K, K]
+    columns = {name: rewards[judged[:, n], :, n] for n, name in enumerate(names)}
     pairs = combinations(enumerate(names), 2)
     return {
-        **{f"reward/{name}": rewards[..., column] for column, name in enumerate(names)},
+        **{f"reward/{name}": own for name, own in columns.items() if len(own)},
+        **{f"spread/{name}": own.std(1) for name, own in columns.items() if len(own)},
         **{f"correlation/{a}_{b}": correlations[:, i, j] for (i, a), (j, b) in pairs},
         "pareto/best_size": best.sum(1),
         "pareto/worst_size": worst.sum(1),

@@ -44,7 +44,7 @@ def test_a_hand_worked_group():
     rewards = torch.tensor([[0, 10], [0, 30], [1, 10], [1, 30.0]])
     assert advantages(rewards).tolist() == pytest.approx([-(2**0.5), 0, 0, 2**0.5])
     assert advantages(rewards, "sum", weights=[1, 0]).tolist() == [-1, -1, 1, 1]
-    metrics = group_metrics(rewards[None], ["a", "b"])
+    metrics = group_metrics(rewards[None], ["a", "b"], torch.ones(1, 2).bool())
     assert metrics["groups/conflict_rate"].tolist() == [[False, True, True, False]]
     assert metrics["pareto/hypervolume"].tolist() == [30]
 

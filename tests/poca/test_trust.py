@@ -33,7 +33,7 @@ def test_code_in_the_folder_is_not_imported(command, target, monkeypatch):
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize("target", ["subprocess.Popen", "torch.hub.load", "poca.export.torch.load"])
+@pytest.mark.parametrize("target", ["subprocess.Popen", "torch.hub.load", "poca.parts.torch.load"])
 def test_a_library_is_not_called(target):
     rename("helpers.contrast", target)
     assert f"names {target}" in run("poca", "train", "theirs/config.yaml", status=2).stderr

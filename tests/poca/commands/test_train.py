@@ -86,12 +86,13 @@ def test_each_stage_draws_from_its_own_mixture_from_its_first_step(interrupted_a
     """Also after Ctrl-C at a stage's end or in its middle, and when steps is raised."""
     drawn, roll_out = [], GRPO.roll_out
 
-    def watched(module, prompts, step):
+    def watched(module, plan):
+        prompts, step = plan.prompts, plan.step
         bins = [[module.data.prompts[item] for item in items] for items in module.data.mixture.bins]
         drawn.append({n for n, members in enumerate(bins) for p in prompts if p in members})
         if step + 1 == interrupted_at:
             signal.raise_signal(signal.SIGINT)
-        return roll_out(module, prompts, step)
+        return roll_out(module, plan)
 
     monkeypatch.setattr(GRPO, "roll_out", watched)
     stages = "curriculum.stages=[[1,0,0],[0,1,0],[0,0,1]]"
@@ -193,11 +194,16 @@ def test_the_moving_average_is_what_is_saved():
         ("generator.path=nowhere", "nowhere has no config.json"),
         ("generator._target_=pathlib.Path", "lacks prepare"),
         ("advantage.method=best", "advantage: method"),
-        ("advantage.weights=[1,2]", "only the method 'sum'"),
+        ("advantage.weights=[1,2]", 'advantage.weights="{ocr: 1, clip: 2}"'),
+        ("advantage.weights={orc: 1}", "orc is none of ocr, clip"),
+        ("advantage.weights={ocr: x}", "weights must be numbers by name"),
+        ("shapes=[wide]", "wide is no shape"),
+        ("shapes=[130x64]", "shapes: "),
+        ("micro_batch=0", "micro_batch must be above 0"),
+        ("start_from=nowhere", "nowhere is no LoRA file"),
         ("rollout.noisy_window=[2]", "the last step has no noise"),
         ("curriculum.stages=[[1,1,1]]", "add up to 1"),
         ("prompts=missing.txt", "missing.txt: No such file"),
-        ("prompts=bad.txt", "bad.txt, row 2: no target"),
         ("prompts=bad.txt", "bad.txt, row 3: the font Noto Sans CJK SC has no 😀 (U+1F600)"),
     ],
 )

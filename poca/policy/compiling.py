@@ -1,0 +1,41 @@
+"""Compiling a network's repeated blocks. One block is compiled, and all the others reuse it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from common.console import warn
+from common.processes import is_first_process
+
+# A block has a graph for each kind of pass: with gradients or not, in fp8 or not, with a text mask
+# or not, for one picture or several. Past its limit of 8, torch would go on eagerly.
+MAX_GRAPHS = 64
+
+
+def repeated_blocks(network: Any) -> list[nn.Module]:
+    kinds = getattr(network, "_repeated_blocks", ()) or getattr(network, "_no_split_modules", ())
+    return [module for module in network.modules() if type(module).__name__ in (kinds or ())]
+
+
+def compile_blocks(blocks: Sequence[nn.Module], device: torch.device) -> bool:
+    """For any batch, picture size and prompt length. False if this machine cannot compile."""
+    from torch.fx.experimental import _config as shapes
+
+    try:
+        torch.compile(lambda x: 2 * x + 1)(torch.ones(2, device=device))
+    except RuntimeError as error:
+        if is_first_process():
+            warn(f"torch.compile does not work here, so steps run eagerly: {_cause(error)}")
+        return False
+    torch._dynamo.config.recompile_limit = MAX_GRAPHS
+    shapes.use_duck_shape = False  # else sizes that are equal at first are taken to be so always
+    for block in blocks:
+        # Only `forward`, so that the hooks which gather a sharded block stay outside.
+        block.forward = torch.compile(block.forward, dynamic=True)  # type: ignore[method-assign]
+    return True
+
+
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "inner_exception", error)).strip().partition("\n")[0]

@@ -1,0 +1,47 @@
+"""Noticing from a run's metrics that its pictures are getting worse."""
+
+from collections.abc import Collection, Sequence
+from statistics import fmean
+
+SPREAD, DIVERSITY = "held_out/{}_spread", "held_out/diversity"
+# A measure has fallen when it lost this many of its standard deviations over the pictures, and
+# more than chance would give.
+FALL, STANDARD_ERRORS = 0.5, 3
+LEAST_DIVERSITY = 0.5  # of what it was at first
+Row = dict[str, float]
+
+
+def harm(rows: Sequence[Row], measures: Collection[str], pictures: int) -> str | None:
+    """What to warn of, after the evaluation in the last row."""
+    evaluated = [row for row in rows if DIVERSITY in row]
+    if len(evaluated) < 2:
+        return None
+    first, last = evaluated[0], evaluated[-1]
+    margin = max(FALL, STANDARD_ERRORS / pictures**0.5)
+    floors = {DIVERSITY: LEAST_DIVERSITY * first[DIVERSITY]}
+    for name in (f"{measure}{kind}" for measure in measures for kind in ("", "_no_text")):
+        if f"eval/{name}" in first:
+            floors[f"eval/{name}"] = first[f"eval/{name}"] - margin * first[SPREAD.format(name)]
+    falls = [_moved(k, first[k], last[k]) for k, low in floors.items() if last.get(k, low) < low]
+    if not falls:
+        return None
+    rises = f", while {', '.join(risen)}" if (risen := _risen_rewards(rows)) else ""
+    return (
+        f"the pictures are getting worse: {', '.join(falls)}{rises}. "
+        "Look at rollouts.html; a lower lr or a higher kl_weight protects them"
+    )
+
+
+def _risen_rewards(rows: Sequence[Row]) -> list[str]:
+    """From the first third of the steps to the last."""
+    risen = []
+    for key in (key for key in rows[-1] if key.startswith("reward/")):
+        values = [row[key] for row in rows if key in row]
+        third = max(len(values) // 3, 1)
+        if (then := fmean(values[:third])) < (now := fmean(values[-third:])):
+            risen.append(_moved(key, then, now))
+    return risen
+
+
+def _moved(key: str, then: float, now: float) -> str:
+    return f"{key} {'rose' if now > then else 'fell'} from {then:.3f} to {now:.3f}"

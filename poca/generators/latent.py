@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -23,7 +23,7 @@ from common.processes import is_first_process
 from common.text.prompts import Prompt
 from common.training.ranks import my_share, wait_for_all
 from poca.generators import Conditions, Loading
-from poca.generators.checkpoints import load_model, part_class, part_files, read_index
+from poca.generators.checkpoints import load_model, part_class, part_files, read_index, weight_files
 from poca.generators.memory import offload_blocks, offload_encoder, quantization
 from poca.generators.sizes import AnySize
 
@@ -87,7 +87,11 @@ class LatentGenerator(AnySize):
     def folder(self) -> Path:
         from diffusers import DiffusionPipeline
 
-        return model_folder(self.path, DiffusionPipeline.download)
+        folder = model_folder(self.path, DiffusionPipeline.download)
+        if (folder / self.component).is_dir() and not weight_files(folder / self.component)[1]:
+            # Some are published in half precision only.
+            return model_folder(self.path, partial(DiffusionPipeline.download, variant="fp16"))
+        return folder
 
     @cached_property
     def index(self) -> dict[str, Any]:

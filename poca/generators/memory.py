@@ -21,26 +21,27 @@ def block_layers(network: Any) -> list[dict[str, nn.Linear]]:
     ]
 
 
-def quantization(kind: Any, folder: Path, bits: int) -> Any:
-    """The `quantization_config` for `kind.from_pretrained(folder)`: int8 or NF4, of weights only.
+def quantised_layers(network: Any, bits: int) -> dict[str, nn.Linear]:
+    """The first block stays whole, like the layers around the blocks: all others build on it."""
+    return {
+        name: layer
+        for block in block_layers(network)[1:]
+        for name, layer in block.items()
+        if bits == 8 or layer.weight.numel() % NF4_GROUP == 0
+    }
 
-    The first block stays whole, like the layers around the blocks: all others build on it.
-    """
+
+def quantization(kind: Any, folder: Path, bits: int) -> Any:
+    """The `quantization_config` for `kind.from_pretrained(folder)`: weights in int8 or NF4."""
     from diffusers import TorchAoConfig
     from torchao.prototype._nf4tensor_api import NF4WeightOnlyConfig
     from torchao.quantization import FqnToConfig, Int8WeightOnlyConfig
 
     with torch.device("meta"):
-        blocks = block_layers(kind.from_config(kind.load_config(folder)))
-    method = Int8WeightOnlyConfig() if bits == 8 else NF4WeightOnlyConfig()
-    layers = {
-        name: method
-        for block in blocks[1:]
-        for name, layer in block.items()
-        if bits == 8 or layer.weight.numel() % NF4_GROUP == 0
-    }
+        layers = quantised_layers(kind.from_config(kind.load_config(folder)), bits)
     require(layers, f"generator.bits: no layer of {folder} can be held in {bits} bits")
-    return TorchAoConfig(FqnToConfig(layers))
+    method = Int8WeightOnlyConfig() if bits == 8 else NF4WeightOnlyConfig()
+    return TorchAoConfig(FqnToConfig(dict.fromkeys(layers, method)))
 
 
 def offload_encoder(encoder: nn.Module, device: torch.device) -> None:

@@ -4,84 +4,28 @@ import json
 import shutil
 import weakref
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 import gpu_check
 import pytest
 import random_models
 import torch
-from diffusers import DiffusionPipeline
 from helpers import TINY, load_policy, run, write_prompts
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from stock import PROMPTS, euler_pictures, load_generator, stock_picture, stock_pipeline
 from torchvision.transforms.functional import to_tensor
 
+from common.config.loading import load_config
 from common.config.parts import build
 from common.errors import InputError
 from common.text.prompts import Prompt
-from poca.generators import Loading
+from poca.config import PolicyConfig
 from poca.generators.latent import LatentGenerator
 from poca.training.evaluation import fixed_requests
 
 STOCK = [name for name in random_models.TARGETS if name != "anytext"]
-PROMPTS = [Prompt("a sign: “Hi”", ("Hi",)), Prompt("a much longer prompt with “你好”", ("你好",))]
-
-
-def load_generator(name, folder, prompts=PROMPTS, dtype=torch.float32, **settings):
-    given = dict(
-        x.removeprefix("generator.").split("=") for x in random_models.settings(name, folder)
-    )
-    generator = build(given | settings, "generator")
-    prepared = list(map(generator.prepare, prompts))
-    generator.load(Loading(prepared, Path("cache"), torch.device("cpu"), dtype))
-    return generator
-
-
-def stock_pipeline(folder, **parts):
-    pipeline = DiffusionPipeline.from_pretrained(folder, **parts)
-    pipeline.set_progress_bar_config(disable=True)
-    return pipeline
-
-
-def stock_picture(name, pipeline, request, shape, guidance):
-    prompt, side = request.prompt, random_models.SIZES[name]
-    options = {"guidance_scale": guidance, "negative_prompt": prompt.negative_prompt}
-    if name.startswith("qwen"):
-        negative = prompt.negative_prompt or "" if guidance > 1 else None
-        options = {"true_cfg_scale": guidance, "negative_prompt": negative}
-    elif name in ("flux", "flux2", "klein"):
-        options = {"guidance_scale": guidance, "max_sequence_length": 16 if name == "flux" else 48}
-        if prompt.negative_prompt:
-            options["negative_prompt_embeds"] = pipeline.encode_prompt(
-                prompt.negative_prompt, max_sequence_length=48
-            )[0]
-    elif name == "z_image":
-        options |= {"guidance_scale": guidance if guidance > 1 else 0, "max_sequence_length": 48}
-    options["width"], options["height"] = prompt.size or (side, side)
-    noise = torch.randn(shape, generator=torch.Generator().manual_seed(request.start_seed))
-    picture = pipeline(
-        prompt=prompt.prompt,
-        latents=noise[None],
-        num_inference_steps=3,
-        output_type="pt",
-        **options,
-    ).images[0]
-    return picture[:3] * picture[3] + 1 - picture[3] if len(picture) == 4 else picture
-
-
-def euler_pictures(generator, requests, guidance):
-    """By the generator's protocol alone."""
-    seeds = (torch.Generator().manual_seed(request.start_seed) for request in requests)
-    latents = torch.stack([torch.randn(generator.latent_shape(), generator=seed) for seed in seeds])
-    levels, conditions = generator.schedule(3), generator.encode([r.prompt for r in requests])
-    latents *= levels[0].hypot(1 - levels[0])
-    for level, after in pairwise(levels):
-        sigma = level.expand(len(latents))
-        latents = latents + (after - level) * generator.predict(
-            latents, sigma, conditions, guidance
-        )
-    return generator.decode(latents)
+TURBO_LEVELS = 1.0, 0.978, 0.954, 0.927, 0.895, 0.845, 0.705, 0.415
 
 
 @pytest.mark.parametrize("name", STOCK)
@@ -200,3 +144,97 @@ def test_text_encoders_go_once_prompts_are_cached(model_folder, monkeypatch):
 def test_each_preset_takes_a_step(preset, tmp_path):
     metrics = gpu_check.check(preset, tmp_path, small=True)
     assert metrics["update/samples"] > 0 and metrics["update/non_finite"] == 0
+
+
+@pytest.mark.parametrize("name", random_models.TARGETS)
+def test_bf16_runs_without_autocast_and_stays_near_fp32(name, model_folder):
+    velocities = []
+    for dtype in (torch.float32, torch.bfloat16):
+        generator = load_generator(name, model_folder(name), dtype=dtype)
+        latents = random_models.named_tensor("latents", (2, *generator.latent_shape()))
+        conditions = generator.encode(list(map(generator.prepare, PROMPTS)))
+        sigma = torch.tensor([0.5, 0.25])  # exact in bf16
+        velocities.append(generator.predict(latents, sigma, conditions, 1))
+        assert generator.decode(latents).isfinite().all()
+    assert (velocities[1] - velocities[0]).norm() < 0.1 * velocities[0].norm()
+
+
+@pytest.mark.parametrize(
+    ("preset", "name", "model"),
+    [
+        ("z-image", "z_image", {}),
+        ("z-image-turbo", "z_image", {}),
+        ("flux2", "flux2", {}),
+        ("klein-base", "klein", {}),
+        ("klein", "klein", {"is_distilled": True}),
+        ("qwen-2512", "qwen", {}),
+        ("qwen-2.1", "qwen21", {}),
+        ("qwen-2.1-turbo", "qwen21", {"sample_sigmas": TURBO_LEVELS}),
+        ("sdxl", "sdxl", {}),
+    ],
+)
+def test_a_presets_settings_suit_its_model(preset, name, model, model_folder):
+    config = load_config(PolicyConfig, [preset], "poca")
+    assert config.generator["_target_"] == random_models.TARGETS[name]
+    build(config.generator, "generator")
+    generator, rollout = load_generator(name, model_folder(name, **model)), config.rollout
+    euler_pictures(generator, fixed_requests(PROMPTS[:1]), rollout.guidance, rollout.steps)
+    generator.schedule(config.evaluation.steps)
+    levels, sampler = generator.schedule(rollout.steps), build(config.sampler, "sampler")
+    for index in rollout.window:
+        kept, fresh = sampler.noise_shares(*levels[index : index + 2].tolist(), levels)
+        assert kept > 0 and fresh > 0
+
+
+def test_distilled_models_keep_their_own_steps_and_guidance(model_folder):
+    folder, requests = model_folder("qwen21", sample_sigmas=TURBO_LEVELS), fixed_requests(PROMPTS)
+    turbo = load_generator("qwen21", folder)
+    stock = stock_picture("qwen21", stock_pipeline(folder), requests[0], turbo.latent_shape(), 1)
+    torch.testing.assert_close(euler_pictures(turbo, requests, 1, 8)[0], stock, atol=5e-5, rtol=0)
+    with pytest.raises(InputError, match="distilled to 8 steps"):
+        turbo.schedule(10)
+    klein = load_generator("klein", model_folder("klein", is_distilled=True))
+    with pytest.raises(InputError, match="takes no guidance"):
+        euler_pictures(klein, requests, 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt", "message"),
+    [
+        ("qwen21", Prompt("a", width=48, height=32), "multiple of 32"),
+        ("sdxl", Prompt("a", width=8192, height=32), "up to 4096"),
+        ("flux2", Prompt("a", negative_prompt="blurred"), "takes no negative_prompt"),
+    ],
+)
+def test_what_cannot_be_drawn_is_refused_before_loading(name, prompt, message):
+    with pytest.raises(InputError, match=message):
+        build({"_target_": random_models.TARGETS[name]}, "generator").prepare(prompt)
+
+
+def test_the_manuals_generator_equals_the_stock_pipeline(model_folder, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs/extending.md").read_text("utf-8")
+    code = page.split("## A generator")[1].split("```")[1].removeprefix("python")
+    Path("from_the_manual.py").write_text(code, "utf-8")
+    monkeypatch.syspath_prepend(Path.cwd())
+    folder, (request,) = model_folder("sd3"), fixed_requests([Prompt("a", width=32, height=16)])
+    mine = load_generator("sd3", folder, [request.prompt], _target_="from_the_manual.Mine")
+    view = mine.sized(32, 16)
+    stock = stock_picture("sd3", stock_pipeline(folder), request, view.latent_shape(), 4)
+    torch.testing.assert_close(euler_pictures(view, [request], 4)[0], stock, atol=5e-5, rtol=0)
+
+
+def test_a_generator_that_knows_only_squares_draws_them_at_any_size(model_folder, monkeypatch):
+    generator = load_generator("sd3", model_folder("sd3"))
+    monkeypatch.setattr(type(generator), "latent_shape", lambda g: (4, g.size // 2, g.latent_side))
+    requests = fixed_requests(PROMPTS)
+    assert euler_pictures(generator.sized(32, 32), requests, 1).shape[2:] == (32, 32)
+    with pytest.raises(InputError, match="cannot draw 32×16"):
+        euler_pictures(generator.sized(32, 16), requests, 1)
+
+
+def test_anytext_draws_any_shape_with_or_without_text(model_folder):
+    prompts = [replace(prompt, width=128, height=64) for prompt in (PROMPTS[0], Prompt("a lake"))]
+    view = load_generator("anytext", model_folder("anytext"), prompts).sized(128, 64)
+    sign, lake = prepared = list(map(view.prepare, prompts))
+    assert torch.tensor(sign.polygons[0]).float().mean(0).tolist() == [64, 32] and not lake.polygons
+    assert euler_pictures(view, fixed_requests(prepared), 2).shape == (2, 3, 64, 128)

@@ -8,13 +8,17 @@ from helpers import run
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from stock import euler_pictures
 from torchvision.transforms.functional import to_tensor
 
 from common.text.prompts import Prompt, targets_in
 from poca.datasets.builtin import open_prompts
+from poca.generators import Loading
+from poca.generators.signs.generator import SignGenerator
 from poca.generators.signs.style import Style
 from poca.rewards.clip import ClipScore
 from poca.rewards.ocr import OcrReward
+from poca.training.evaluation import fixed_requests
 
 
 @given(st.integers(0, 10_000))
@@ -27,6 +31,24 @@ def test_a_described_style_is_understood(seed):
 def test_chinese_prompts_set_the_style_too():
     assert Style.from_prompt("红底金字的木牌，写着“蓝天”") == Style("wooden", "red", "gold")
     assert Style.from_prompt("蓝色金属牌，白色的文字") == Style("metal", "blue", "white")
+
+
+@given(st.integers(0, 10_000))
+def test_a_negative_prompt_rules_out_only_what_the_prompt_leaves_open(seed):
+    style = Style.from_prompt(f"a red sign, number {seed}", "red, white, 黄色, neon or wood")
+    assert style.board == "red" and style.ink not in ("white", "yellow")
+    assert style.material not in ("neon", "wooden")
+
+
+def test_a_sign_of_another_shape_is_legible_and_one_without_text_is_blank():
+    generator = SignGenerator(variety=0)
+    generator.load(Loading([], Path(), torch.device("cpu"), torch.float32))
+    view, scene = generator.sized(192, 128), "a blue metal sign with white letters"
+    prompts = [view.prepare(Prompt(scene, text)) for text in [("山水人家",), ()]]
+    pictures = euler_pictures(view, fixed_requests(prompts), 1, steps=6)
+    assert pictures.shape == (2, 3, 128, 192)
+    assert OcrReward()(pictures, [prompts[0]] * 2) == [1, 0]
+    assert pictures[1, 0, 32:96, 32:160].max() < 0.5  # no white on the blue
 
 
 def test_held_out_characters_never_train():
@@ -66,7 +88,6 @@ def test_pretraining_lowers_the_loss_and_its_folder_samples():
 @pytest.mark.parametrize(
     ("prompt", "message"),
     [
-        ("a sign", "no target"),
         ("“好😀”", "U+1F600"),
         ("“a” “b” “c”", "one or two lines"),
         (f"“{'长' * 20}”", "generator.size=272"),

@@ -1,10 +1,11 @@
 """Rewards from CLIP-like models: prompt alignment, CLIP-IQA and HPS v2.1."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -12,46 +13,33 @@ from torch.nn import functional as F
 
 from common.config.hardware import uses_bf16
 from common.config.run import Precision
+from common.console import warn
 from common.errors import require
-from common.io.hub import hub_file
-from common.io.weights import load_state, read_tensors
+from common.io.hub import check_source, hub_file
 from common.text.prompts import Prompt
+from common.text.quotes import without_quoted_spans
+from poca.rewards.encoders import Clip, Siglip, siglip_folder
 
 SIDE = 224
 
 
-class Clip:
-    def __init__(self, architecture: str, weights: Path, bf16: bool, device: torch.device) -> None:
-        import open_clip
-
-        config = open_clip.get_model_config(architecture)
-        require(config, f"open_clip has no architecture {architecture}")
-        self.model: Any = load_state(open_clip.CLIP(**config), read_tensors(weights), weights)
-        self.model.to(device)
-        self.bf16, self.device = bf16, device
-        self.tokenize = open_clip.get_tokenizer(architecture)  # a cut prompt keeps its end token
-        self.mean = torch.tensor(open_clip.OPENAI_DATASET_MEAN, device=device)[:, None, None]
-        self.std = torch.tensor(open_clip.OPENAI_DATASET_STD, device=device)[:, None, None]
-        self.text = lru_cache(maxsize=65536)(self._encode_text)
-        self._last: tuple[Tensor, Tensor] | None = None
-
-    def _encode_text(self, text: str) -> Tensor:
-        return self.model.encode_text(self.tokenize([text]).to(self.device), normalize=True)[0]
-
-    def images(self, pixels: Tensor) -> Tensor:
-        """[N, 3, SIDE, SIDE] to unit embeddings. The last batch is kept: two rewards ask for it."""
-        pixels = (pixels.to(self.device) - self.mean) / self.std
-        if self._last is None or not torch.equal(self._last[0], pixels):
-            with torch.autocast(self.device.type, torch.bfloat16, self.bf16):
-                self._last = pixels, F.normalize(self.model.encode_image(pixels).float())
-        return self._last[1]
+_shared_clip, _shared_siglip = cache(Clip), cache(Siglip)
+# Letters that English does not borrow: all scripts but the Latin one.
+_FOREIGN = re.compile(r"[^\W\d_\x00-\u02ff\u1e00-\u1eff]{2}")
+SIGLIP_SHIFT = 0.15  # its cosines lie about this far below CLIP's, and a poor match is below 0
 
 
-_shared_clip = cache(Clip)
+@lru_cache(maxsize=65536)
+def is_foreign(prompt: Prompt) -> bool:
+    """Whether the scene is in another script. The text to be written may be in any."""
+    scene = prompt.prompt
+    for line in prompt.text if _FOREIGN.search(scene) else ():
+        scene = scene.replace(line, " ")
+    return bool(_FOREIGN.search(scene) and _FOREIGN.search(without_quoted_spans(scene)))
 
 
-def _resized(images: Tensor, height: int, width: int) -> Tensor:
-    return F.interpolate(images.float(), (height, width), mode="bicubic", antialias=True)
+def _resized(images: Tensor, height: int, width: int, mode: str = "bicubic") -> Tensor:
+    return F.interpolate(images.float(), (height, width), mode=mode, antialias=True)
 
 
 @dataclass
@@ -73,6 +61,17 @@ class _ClipBased:
         self._clip = _shared_clip(self.architecture, path, bf16, device)
         return self._clip
 
+    def warn_of_unread(self, prompts: Sequence[Prompt]) -> None:
+        """For the published scores, which are defined on the start of an English prompt."""
+        some = prompts[:: len(prompts) // 500 + 1]
+        if unread := [
+            p for p in some if is_foreign(p) or self.clip.length(p.prompt) > self.clip.room
+        ]:
+            warn(
+                f"{type(self).__name__}, as published, reads only English and {self.clip.room} "
+                f"tokens of it; {len(unread) / len(some):.0%} of the prompts have more"
+            )
+
     @property
     def clip(self) -> Clip:
         return self._clip or self.load([], torch.device("cpu"))
@@ -81,17 +80,56 @@ class _ClipBased:
         """The whole picture, squeezed: a centre crop would cut the ends off a wide sign."""
         return _resized(images, SIDE, SIDE).clamp(0, 1)
 
-    def cosines(self, images: Tensor, texts: Sequence[str]) -> Tensor:
-        wanted = torch.stack([self.clip.text(text) for text in texts])
-        return (self.clip.images(self.pixels(images)) * wanted).sum(1)
-
 
 @dataclass
 class ClipScore(_ClipBased):
-    """2.5 × max(cosine, 0) between picture and prompt."""
+    """2.5 × max(cosine, 0) between picture and prompt.
+
+    A long prompt is read in pieces, and one in another script by SigLIP 2. The choice is made for
+    each prompt, so a group is always scored by one model.
+    """
+
+    formerly: ClassVar = {"whole_prompt": False}
+
+    whole_prompt: bool = True  # false is the papers' score: CLIP, on the prompt's start
+    multilingual: str = "google/siglip2-base-patch16-224"  # a hub name or a folder
+    all_foreign: bool = False  # for languages in Latin letters, which are not told from English
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.whole_prompt or not self.all_foreign, "all_foreign needs whole_prompt")
+        self._siglip: Siglip | None = None
+
+    def load(self, prompts: Sequence[Prompt], device: torch.device) -> Clip:
+        clip, self._siglip = super().load(prompts, device), None
+        if any(map(self._needs_siglip, prompts)):
+            self._load_siglip()
+        if not self.whole_prompt:
+            self.warn_of_unread(prompts)
+        return clip
+
+    def _needs_siglip(self, prompt: Prompt) -> bool:
+        return self.whole_prompt and (self.all_foreign or is_foreign(prompt))
+
+    def _load_siglip(self) -> Siglip:
+        check_source(self.multilingual)
+        folder = siglip_folder(self.multilingual)
+        self._siglip = _shared_siglip(folder, self.clip.bf16, self.clip.device)
+        return self._siglip
 
     def __call__(self, images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
-        return (2.5 * self.cosines(images, [p.prompt for p in prompts]).clamp(min=0)).tolist()
+        cosines = torch.empty(len(prompts))
+        foreign = torch.tensor(list(map(self._needs_siglip, prompts)), dtype=torch.bool)
+        if rows := (~foreign).nonzero().flatten().tolist():
+            embed = self.clip.whole_text if self.whole_prompt else self.clip.text
+            wanted = torch.stack([embed(prompts[row].prompt) for row in rows])
+            cosines[rows] = (self.clip.images(self.pixels(images[rows])) * wanted).sum(1).cpu()
+        if rows := foreign.nonzero().flatten().tolist():
+            siglip = self._siglip or self._load_siglip()
+            wanted = torch.stack([siglip.whole_text(prompts[row].prompt) for row in rows])
+            pixels = _resized(images[rows], siglip.side, siglip.side, "bilinear")
+            cosines[rows] = (siglip.images(pixels) * wanted).sum(1).cpu() + SIGLIP_SHIFT
+        return (2.5 * cosines.clamp(min=0)).tolist()
 
 
 @dataclass
@@ -111,6 +149,11 @@ class HpsScore(_ClipBased):
 
     architecture: str = "ViT-H-14"
 
+    def load(self, prompts: Sequence[Prompt], device: torch.device) -> Clip:
+        clip = super().load(prompts, device)
+        self.warn_of_unread(prompts)
+        return clip
+
     def pixels(self, images: Tensor) -> Tensor:
         """The longer side scaled to fit, and the rest black."""
         height, width = (round(side * SIDE / max(images.shape[2:])) for side in images.shape[2:])
@@ -119,4 +162,5 @@ class HpsScore(_ClipBased):
         return F.pad(_resized(images, height, width), padding)
 
     def __call__(self, images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
-        return self.cosines(images, [prompt.prompt for prompt in prompts]).tolist()
+        wanted = torch.stack([self.clip.text(prompt.prompt) for prompt in prompts])
+        return (self.clip.images(self.pixels(images)) * wanted).sum(1).tolist()

@@ -82,13 +82,18 @@ def export(
 @reports_errors
 def evaluate(
     source: Annotated[Path, Argument(help="A run, or a folder of pictures.")],
-    benchmark: Annotated[Path, Argument(help="The benchmark's own JSON or JSON Lines file.")],
+    prompts: Annotated[str, Argument(help="A prompt file, builtin:NAME, or a benchmark's file.")],
     settings: Settings = None,
 ) -> None:
-    """Score on AnyText-benchmark, LongText-Bench or GenTextEval. The same command resumes."""
-    from poca.benchmarks.run import evaluate
+    """Score on your own prompts beside the base model, or on a benchmark. The same command resumes.
 
-    evaluate(source, benchmark, settings or [])
+    The benchmarks are AnyText-benchmark, LongText-Bench and GenTextEval.
+    """
+    from poca.benchmarks.run import evaluate
+    from poca.datasets.builtin import PREFIX, open_prompts
+
+    builtin = open_prompts(prompts) if prompts.startswith(PREFIX) else []
+    evaluate(source, Path(prompts), settings or [], builtin)
 
 
 @app.command()

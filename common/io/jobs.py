@@ -70,7 +70,8 @@ class Journal(dict[str, Any]):
         pool = ThreadPoolExecutor(threads)
         try:
             keys = {pool.submit(work, items[key]): key for key in wanted}
-            for done in track(as_completed(keys), title, len(keys), console=console):
+            finished = as_completed(keys)
+            for done in track(finished, title, len(keys), console=console, disable=not keys):
                 try:
                     self[keys[done]], in_a_row = done.result(), 0
                     del failures[keys[done]]

@@ -40,11 +40,19 @@ def read_entries(path: Path) -> Iterator[Entry]:
         raise InputError(f"{path}, item {number + 1}: {cause}") from None
 
 
+def is_anyword(path: Path) -> bool:
+    """CVTG-2K has a `data_list` too."""
+    return all(name in _start_of(path) for name in ('"data_list"', '"img_name"'))
+
+
 def read_data_root(path: Path) -> str:
-    """It stands before the items, so only the file's start is read."""
+    found = re.search(r'"data_root"\s*:\s*"([^"]*)"', _start_of(path))
+    return found[1] if found else ""
+
+
+def _start_of(path: Path) -> str:
     with path.open("rb") as file:
-        found = re.search(rb'"data_root"\s*:\s*"([^"]*)"', file.read(2**16))
-    return found[1].decode(errors="replace") if found else ""
+        return file.read(2**18).decode(errors="replace")
 
 
 def _entry(item: dict[str, Any]) -> Entry:

@@ -1,19 +1,24 @@
-"""Reading a benchmark's own file. Its fields say which benchmark it is."""
+"""Reading a benchmark's own file. Its fields say which it is, or that it is one's own prompts."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from common.errors import require
-from common.io.files import read_text
 from common.io.tables import Row, load_records
 from common.text.characters import is_ideograph
-from common.text.prompts import Prompt
-from poca.benchmarks.anyword import read_entries
+from common.text.prompts import Prompt, load_prompts
+from poca.benchmarks.anyword import is_anyword, read_entries
+from poca.benchmarks.config import Kind
 
-Kind = Literal["AnyText-benchmark", "LongText-Bench", "GenTextEval"]
 MAX_LINES = MAX_CHARACTERS = 20  # AnyText's
+# The columns that the published files have. A file with others is the user's own.
+_COLUMNS: dict[Kind, str] = {
+    "LongText-Bench": "text prompt_id prompt text_length length category",
+    "GenTextEval": "target prompt_id prompt length dataset_type ori_target id lang area "
+    "benchmark_type",
+}
 _CHINESE_QUOTES = re.compile(r"""“(.*?)”|‘(.*?)’|"(.*?)"|'(.*?)'|《(.*?)》""", re.DOTALL)
 
 
@@ -30,14 +35,20 @@ class Benchmark:
     chinese: bool
     cases: list[Case]
 
+    @property
+    def language(self) -> str:
+        return "zh" if self.chinese else "en"
+
     def picture_name(self, case: Case, sample: int) -> str:
         is_anytext = self.kind == "AnyText-benchmark"
         return f"{case.name}_{sample}.jpg" if is_anytext else f"{case.name}_{sample + 1}.png"
 
 
-def load_benchmark(path: Path) -> Benchmark:
-    kind: Kind = "AnyText-benchmark"
-    if '"data_list"' in read_text(path):
+def load_benchmark(path: Path, kind: Kind | None = None) -> Benchmark:
+    kind = kind or _kind_of(path)
+    if kind == "prompts":
+        return own_prompts(load_prompts(path, needs_text=False))
+    if kind == "AnyText-benchmark":
         cases = []
         for name, caption, lines, _ in read_entries(path):
             if lines:
@@ -45,22 +56,36 @@ def load_benchmark(path: Path) -> Benchmark:
                 prompt = Prompt(caption, tuple(text[:MAX_CHARACTERS] for text in texts), polygons)
                 cases.append(Case(Path(name).name.split(".")[0], prompt))
         require(cases, f"{path} has no item with text")
-        chinese = _is_chinese(cases)
     else:
-        rows = load_records(path, "prompt", lambda row: (row, _case(row)))
-        kind = "GenTextEval" if "target" in rows[0][0] else "LongText-Bench"
-        cases = [case for _, case in rows]
-        chinese = _is_chinese(cases)
-        if kind == "LongText-Bench":
-            cases = [Case(c.name, c.prompt, _quoted_target(c.prompt, chinese)) for c in cases]
+        cases = load_records(path, "prompt", _case)
+    chinese = _is_chinese(cases)
+    if kind == "LongText-Bench":
+        cases = [Case(c.name, c.prompt, _quoted_target(c.prompt, chinese)) for c in cases]
     require(len({case.name for case in cases}) == len(cases), f"{path} names two items alike")
     return Benchmark(kind, chinese, cases)
 
 
+def own_prompts(prompts: Sequence[Prompt]) -> Benchmark:
+    cases = [Case(str(number), prompt) for number, prompt in enumerate(prompts, 1)]
+    return Benchmark("prompts", _is_chinese(cases), cases)
+
+
+def _kind_of(path: Path) -> Kind:
+    if is_anyword(path):
+        return "AnyText-benchmark"
+    layouts = set(load_records(path, "prompt", frozenset))
+    for kind, columns in _COLUMNS.items():
+        names = columns.split()
+        if all({*names[:2]} <= layout <= {*names} for layout in layouts):
+            return kind
+    return "prompts"
+
+
 def _case(row: Row) -> Case:
     number = str(row.get("prompt_id", ""))
-    require(number.isdecimal(), "no `prompt_id`, so this is not LongText-Bench or GenTextEval")
-    return Case(str(int(number)), Prompt.from_row(row), str(row.get("target", "")))
+    require(number.isdecimal(), "`prompt_id` is no number; for your own prompts set kind=prompts")
+    prompt = Prompt.from_row(row)
+    return Case(str(int(number)), prompt, str(row.get("target") or " ".join(prompt.text)))
 
 
 def _is_chinese(cases: list[Case]) -> bool:

@@ -1,25 +1,32 @@
 """Who looks at a benchmark's pictures, and how what they say becomes scores."""
 
-from collections.abc import Callable
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import torch
 from torchvision.transforms.functional import to_tensor
 
 from common.config.hardware import default_device
 from common.config.parts import TARGET, Component, build
 from common.config.run import TrainerConfig
-from common.io.endpoint import Endpoint, json_field
+from common.errors import require
+from common.io.endpoint import CallFailed, Endpoint, Server
 from common.io.files import read_text
+from common.io.provenance import fingerprint, sources_of
 from common.ocr.pictures import to_pil
-from common.text.characters import normalize
+from common.text.characters import ned, normalize
 from common.text.prompts import Prompt
 from poca.benchmarks import scores
 from poca.benchmarks.anyword import SIDE
 from poca.benchmarks.config import EvalConfig
 from poca.benchmarks.files import Benchmark
 from poca.benchmarks.pictures import Shot
+from poca.rewards import needs_text, score
 
 # By name, a sum and what it is divided by. Over pictures, both are added up.
 Tallies = dict[str, tuple[float, float]]
@@ -32,105 +39,154 @@ MARK_FAULTS = """Transcribe all the text in this generated image.
 For a Chinese character or a letter whose strokes are extra, missing or distorted, write <#>.
 For a whole English word that is too malformed to read, write <###>.
 Answer in JSON: {"recognized_text": "the transcript, with these markers"}"""
+ANYTEXT_MEASURES: dict[str, Component | None] = {
+    "clip": {TARGET: "poca.rewards.clip.ClipScore", "whole_prompt": False},
+    "hps": {TARGET: "poca.rewards.clip.HpsScore"},
+}
+_TAKEN = "picture id prompt text model judges errors readings transcript marked_transcript".split()
 
 
 @dataclass(frozen=True)
 class Judge:
     name: str  # in the results
-    settings: object  # all that its answers depend on
+    origin: object  # all of its own that its answers depend on
     look: Callable[[Shot], Any]  # its answer, as JSON can hold it
-    tally: Callable[[Shot, Any], Tallies]
+    tally: Callable[[Shot, Any], Tallies]  # of an answer, or of None where there is none
     threads: int = 1
-    load: Callable[[], object] = lambda: None
+    needs_text: bool = True
+    part: object = None
+
+    def load(self, prompts: Sequence[Prompt]) -> None:
+        if hasattr(self.part, "load"):
+            own = [prompt for prompt in prompts if prompt.text or not self.needs_text]
+            self.part.load(own, default_device(TrainerConfig()))
 
 
-def choose_judges(benchmark: Benchmark, config: EvalConfig) -> dict[str, Judge]:
-    if benchmark.kind == "AnyText-benchmark":
-        measures = {name: _measure(name, part) for name, part in config.measures.items() if part}
-        return {"readings": _line_reader(config), **measures}
+def choose_judges(
+    benchmark: Benchmark, config: EvalConfig, picture_measures: Mapping[str, Component | None]
+) -> dict[str, Judge]:
+    usual: Mapping[str, Component | None] = {}
+    if benchmark.kind == "prompts":
+        judges = {"readings": _line_reader(config, is_anytext=False)}
+        usual = {"idspect": config.judge, **picture_measures}
+    elif benchmark.kind == "AnyText-benchmark":
+        judges, usual = {"readings": _line_reader(config, is_anytext=True)}, ANYTEXT_MEASURES
+    else:
+        judges = _transcribers(benchmark, config)
+    measures = config.measures_over(usual)
+    for name in measures:
+        is_free = name not in (*_TAKEN, "sen_acc", "ned", "avg", "qua", "sem")
+        require(is_free, f"measures.{name}: the results use that name already")
+    return judges | {name: _measure(name, part) for name, part in measures.items()}
 
-    def average(shot: Shot, transcript: str) -> Tallies:
+
+def _transcribers(benchmark: Benchmark, config: EvalConfig) -> dict[str, Judge]:
+    """A picture without an answer counts as one without text, so a failure never raises a score."""
+
+    def average(shot: Shot, transcript: str | None) -> Tallies:
         reference = " ".join(shot.case.prompt.text)
-        return {"avg": scores.longtext_counts(transcript, reference, benchmark.chinese)}
+        return {"avg": scores.longtext_counts(transcript or "", reference, benchmark.chinese)}
 
-    def pecker(shot: Shot, transcript: str) -> Tallies:
-        semantic = scores.semantic(transcript, shot.case.target)
-        return {"qua": (scores.quality(transcript), 1), "sem": (semantic, 1)}
+    def pecker(shot: Shot, transcript: str | None) -> Tallies:
+        semantic = scores.semantic(transcript or "", shot.case.target)
+        return {"qua": (scores.quality(transcript or ""), 1), "sem": (semantic, 1)}
 
     judges = {}
     local = build(config.judge, "judge", ["transcribe"])
-    if benchmark.kind == "LongText-Bench":
-        judges["transcript"] = (
-            _remote(config.transcriber, config.transcriber_instruction, TRANSCRIBE, _plain, average)
-            if config.transcriber
-            else _local(config.judge, lambda shot: local.transcribe(shot.path, False), average)
+    if endpoint := config.transcriber:
+        endpoint.max_tokens = endpoint.max_tokens or 1024
+        file = config.transcriber_instruction
+        judges["transcript"] = _remote(endpoint, file, TRANSCRIBE, _plain, average)
+    elif benchmark.kind == "LongText-Bench":
+        judges["transcript"] = _local(
+            config.judge, local, lambda shot: local.transcribe(shot.path, False), average
         )
-    if config.pecker:
-        config.pecker.options.setdefault("repetition_penalty", 1.2)
-    judges["marked_transcript"] = (
-        _remote(config.pecker, config.pecker_instruction, MARK_FAULTS, _marked, pecker)
-        if config.pecker
-        else _local(config.judge, lambda shot: local.transcribe(shot.path, True), pecker)
-    )
-    return judges
+    if endpoint := config.pecker:
+        endpoint.max_tokens = endpoint.max_tokens or 2048
+        endpoint.options.setdefault("repetition_penalty", 1.2)
+        file = config.pecker_instruction
+        marked = _remote(endpoint, file, MARK_FAULTS, scores.marked_transcript, pecker)
+    else:
+        marked = _local(config.judge, local, lambda shot: local.transcribe(shot.path, True), pecker)
+    return judges | {"marked_transcript": marked}
 
 
 def _plain(answer: str) -> str:
-    return "" if answer.strip(" .'\n") == NOTHING else answer
-
-
-def _marked(answer: str) -> str:
-    return json_field(answer, "recognized_text")
+    return "" if answer.strip(" .'\n") == NOTHING else answer.replace(f"{NOTHING}.", "")
 
 
 def _remote(
     endpoint: Endpoint, file: str | None, wording: str, parse: Callable[[str], str], tally: Callable
 ) -> Judge:
     instruction = read_text(Path(file)) if file else wording
-    settings = endpoint.url, endpoint.model, endpoint.max_tokens, endpoint.options, instruction
     name = f"{endpoint.model} at {endpoint.url}, told {file or 'our wording'}"
 
     def look(shot: Shot) -> str:
-        return parse(endpoint.ask(to_pil(shot.path), instruction))
+        # The benchmarks' scripts score what there is of an answer that was cut off.
+        return parse(endpoint.answer(to_pil(shot.path), instruction).text)
 
-    return Judge(name, settings, look, tally, endpoint.parallel)
+    # With the address, since TextPecker's two models are served under one name.
+    return Judge(name, [endpoint.url, endpoint.origin, instruction], look, tally, endpoint.parallel)
 
 
-def _local(part: Component, look: Callable, tally: Callable, reward: Any = None) -> Judge:
-    settings = ", ".join(f"{key}={value}" for key, value in part.items() if key != TARGET and value)
-    name = f"{part[TARGET]}({settings})"
-
-    def load() -> None:
-        if hasattr(reward, "load"):
-            reward.load([], default_device(TrainerConfig()))
-
-    return Judge(name, name, look, tally, load=load)
+def _local(
+    settings: Component, part: Any, look: Callable, tally: Callable, for_text: bool = True
+) -> Judge:
+    listed = ", ".join(
+        f"{key}={value}" for key, value in settings.items() if key != TARGET and value
+    )
+    is_server = isinstance(part, Server)
+    code = inspect.getmodule(getattr(part, "func", type(part)))
+    files = [*sources_of(settings, part), *map(Path, filter(None, [getattr(code, "__file__", "")]))]
+    origin = [part.url, part.origin] if is_server else settings
+    return Judge(
+        f"{settings[TARGET]}({listed})",
+        [origin, fingerprint(*files), version("poca-idspect")],
+        look,
+        tally,
+        part.parallel if is_server else 1,
+        for_text,
+        part,
+    )
 
 
 def _as_batch(shot: Shot) -> tuple[Any, list[Prompt]]:
-    picture = to_pil(shot.path)
-    placed = shot.placed.scaled(picture.width / SIDE, picture.height / SIDE)
+    picture, placed = to_pil(shot.path), shot.placed
+    if shot.is_on_square:
+        placed = placed.scaled(picture.width / SIDE, picture.height / SIDE)
     return to_tensor(picture)[None], [placed]
 
 
-def _measure(name: str, part: Component) -> Judge:
-    reward = build(part, f"measures.{name}")
+def _measure(name: str, settings: Component) -> Judge:
+    reward = build(settings, f"measures.{name}")
 
+    @torch.no_grad()
     def look(shot: Shot) -> float:
-        return float(reward(*_as_batch(shot))[0])
+        if not math.isfinite(value := score({name: reward}, *_as_batch(shot)).item()):
+            raise CallFailed(f"{name} gave no number")
+        return value
 
-    return _local(part, look, lambda _, value: {name: (value, 1)}, reward)
+    def tally(shot: Shot, value: float | None) -> Tallies:
+        names = [name] if shot.placed.text else [name, f"{name}_no_text"]
+        return dict.fromkeys(names, (0, 0) if value is None else (value, 1))
+
+    return _local(settings, reward, look, tally, needs_text(reward) or name == "idspect")
 
 
-def _line_reader(config: EvalConfig) -> Judge:
+def _line_reader(config: EvalConfig, is_anytext: bool) -> Judge:
     ocr = build(config.ocr, "ocr", ["read_regions"])
     dictionary = config.dictionary and {*read_text(Path(config.dictionary)).splitlines(), " "}
 
-    def tally(shot: Shot, readings: list[str]) -> Tallies:
-        # Lines that had to be searched for come back normalised.
-        targets = shot.placed.text if shot.placed.polygons else map(normalize, shot.placed.text)
-        pairs = list(zip(readings, targets, strict=True))
-        ned = sum(scores.anytext_ned(*pair, dictionary or None) for pair in pairs)
-        return {"sen_acc": (sum(a == b for a, b in pairs), len(pairs)), "ned": (ned, len(pairs))}
+    def tally(shot: Shot, readings: list[str] | None) -> Tallies:
+        pairs = list(zip(readings or [""] * len(shot.placed.text), shot.placed.text, strict=True))
+        if is_anytext:
+            if not shot.placed.polygons:  # lines that had to be searched for are normalised
+                pairs = [(normalize(reading), normalize(target)) for reading, target in pairs]
+            exact = sum(reading == target for reading, target in pairs)
+            neds = [scores.anytext_ned(*pair, dictionary or None) for pair in pairs]
+        else:  # as a run's own evaluation
+            neds = [ned(*pair) for pair in pairs]
+            exact = neds.count(1)
+        return {"sen_acc": (exact, len(pairs)), "ned": (sum(neds), len(pairs))}
 
-    return _local(config.ocr, lambda shot: ocr.read_regions(*_as_batch(shot))[0], tally, ocr)
+    return _local(config.ocr, ocr, lambda shot: ocr.read_regions(*_as_batch(shot))[0], tally)

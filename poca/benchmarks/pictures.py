@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
 from rich.progress import track
 
-from common.batches import batched
+from common.batches import batched_by
 from common.config.hardware import default_device
 from common.console import console, warn
 from common.errors import InputError, require
@@ -25,8 +26,8 @@ from poca.policy.rollout import Request
 class Shot(NamedTuple):
     case: Case
     path: Path
-    # Where its lines are, on a square of SIDE pixels stretched over it. Without polygons, anywhere.
-    placed: Prompt
+    placed: Prompt  # with the polygons of its lines, if their places are known
+    is_on_square: bool = False  # whether those are on SIDE² pixels, and not on the picture's
 
 
 def find_shots(
@@ -45,7 +46,8 @@ def find_shots(
                 by_name[str(int(named[1])) if is_number else named[1]].append(path)
     absent = [benchmark.picture_name(case, 0) for case in cases if not by_name[case.name]]
     _check_gaps([f"{folder} has no picture such as {name}" for name in absent], cases, partial)
-    return [Shot(case, path, case.prompt) for case in cases for path in by_name[case.name]]
+    is_on_square = benchmark.kind == "AnyText-benchmark"
+    return [Shot(c, path, c.prompt, is_on_square) for c in cases for path in by_name[c.name]]
 
 
 def _check_gaps(gaps: Sequence[str], cases: Sequence[Case], partial: bool) -> None:
@@ -67,32 +69,55 @@ def plan_shots(
     """Each picture to draw, with the prompt that the generator is given."""
     shots, refusals = {}, []
     size = getattr(drawing.generator, "size", SIDE)
+    width, height = getattr(drawing.generator, "picture_size", (size, size))
     for case in cases:
+        is_anytext = benchmark.kind == "AnyText-benchmark"
+        wanted = case.prompt.scaled(width / SIDE, height / SIDE) if is_anytext else case.prompt
         try:
-            prompt = drawing.generator.prepare(case.prompt.scaled(size / SIDE, size / SIDE))
+            prompt = drawing.prepare(wanted)
         except InputError as error:
-            refusals.append(f"{case.name}: {error}")
+            refusals.append(f"prompt {case.name}: {error}")
             continue
-        if case.prompt.polygons and not prompt.polygons:  # this generator must be told the words
+        if is_anytext and not prompt.polygons:  # this generator must be told the words
             words = " and ".join(f"“{line}”" for line in prompt.text)
             prompt = replace(prompt, prompt=f"{prompt.prompt}, with the words {words}")
-        height = getattr(drawing.generator, "height", size)
-        placed = replace(prompt.scaled(SIDE / size, SIDE / height), prompt=case.prompt.prompt)
+        placed = replace(prompt, prompt=case.prompt.prompt)
         for sample in range(samples):
             shots[Shot(case, folder / benchmark.picture_name(case, sample), placed)] = prompt
     _check_gaps(refusals, cases, partial)
     return shots
 
 
+def moved(shots: Mapping[Shot, Prompt], folder: Path) -> dict[Shot, Prompt]:
+    """A picture's noise follows from its name, so these start from the same."""
+    return {shot._replace(path=folder / shot.path.name): prompt for shot, prompt in shots.items()}
+
+
 def draw_shots(
-    drawing: Drawing, adapter: Path | None, shots: dict[Shot, Prompt], seed: int, cache: Path
+    drawing: Drawing,
+    adapter: Path | None,
+    shots: Mapping[Shot, Prompt],
+    base_shots: Mapping[Shot, Prompt],
+    seed: int,
+    cache: Path,
 ) -> None:
-    """Those that are not there yet."""
-    if not (wanted := [shot for shot in shots if not shot.path.exists()]):
+    """Those that are not there yet. The model is loaded once for both kinds."""
+    missing = {s: p for s, p in {**shots, **base_shots}.items() if not s.path.exists()}
+    if not missing:
         return
     device = default_device(drawing.config.trainer)
-    policy = drawing.load_trained([shots[shot] for shot in wanted], cache, device, adapter)
-    for batch in track(batched(wanted, drawing.config.micro_batch), "drawing", console=console):
-        requests = [Request(shots[shot], seed_for("eval", seed, shot.path.name)) for shot in batch]
-        for shot, image in zip(batch, policy.pictures(requests, policy.evaluation), strict=True):
-            save_picture(to_pil(image), shot.path)
+    policy = drawing.load_trained(list(dict.fromkeys(missing.values())), cache, device, adapter)
+
+    def draw(wanted: list[Shot], title: str) -> None:
+        batches = batched_by(wanted, drawing.config.batch_size, lambda shot: missing[shot].size)
+        for batch in track(batches, title, console=console, disable=not batches):
+            requests = [Request(missing[s], seed_for("eval", seed, s.path.name)) for s in batch]
+            images = policy.pictures(requests, policy.evaluation)
+            for shot, image in zip(batch, images, strict=True):
+                save_picture(to_pil(image.nan_to_num()), shot.path)
+
+    draw([shot for shot in shots if shot in missing], "drawing")
+    if adapter:
+        zeros = {name: torch.zeros_like(rows) for name, rows in policy.adapter.state().items()}
+        policy.adapter.load_state(zeros, adapter)
+    draw([shot for shot in base_shots if shot in missing], "drawing the base model's")

@@ -3,10 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cdist
 from scipy.optimize import linear_sum_assignment
+
+from common.errors import InputError
+from common.io.endpoint import CallFailed, json_field
 
 _NOT_COUNTED = re.compile(r"[^\u4e00-\u9fa5a-zA-Z0-9\sàâäéèêëîïôöùûüçÀÂÄÉÈÊËÎÏÔÖÙÛÜÇ]")
 # A straight quote ends at its twin. A curly one never ends.
@@ -32,6 +36,17 @@ def longtext_counts(transcript: str, reference: str, chinese: bool) -> tuple[int
         return Counter("".join(text.split()) if chinese else text.lower().split())
 
     return (units(transcript) & units(reference)).total(), units(reference).total()
+
+
+def marked_transcript(answer: str) -> str:
+    """From TextPecker's answer. Its script salvages broken JSON, but without the markers."""
+    with suppress(CallFailed):
+        return json_field(answer, "recognized_text")
+    for ending in (r'(?:,\s*"[^"]*"|\s*\})', ""):
+        if found := re.search(rf'"recognized_text"\s*:\s*"(.*?)"{ending}', answer, re.DOTALL):
+            return re.sub("<[^>]*>", "", found[1])
+    # Not CallFailed: the endpoint is alive, however many pictures it cannot read.
+    raise InputError(f"the answer has no whole `recognized_text`: {answer[:200]}")
 
 
 def _cleaned(transcript: str) -> str:

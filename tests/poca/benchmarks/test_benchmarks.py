@@ -1,3 +1,5 @@
+import base64
+import io
 import json
 from pathlib import Path
 
@@ -5,11 +7,12 @@ import numpy as np
 import pytest
 from fake_endpoint import serving
 from helpers import TINY, draw_text, run, write_prompts
-from PIL import ImageDraw
+from PIL import Image, ImageDraw
+from scipy.stats import ttest_1samp
 
 from poca.benchmarks import scores
 from poca.benchmarks.files import load_benchmark
-from poca.benchmarks.summary import estimate
+from poca.benchmarks.summary import estimate, estimate_change
 
 
 @pytest.mark.parametrize(
@@ -43,6 +46,17 @@ def test_intervals_resample_prompts_and_not_pictures():
     assert once == pytest.approx(repeated)
     assert once["high"] - once["low"] == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
     assert estimate([("a", 1, 1), ("b", 0, 9)])["value"] == 0.1
+
+
+def test_a_change_is_paired_and_few_prompts_get_an_interval_that_covers():
+    rng = np.random.default_rng(0)
+    base = [(str(n), value, 1) for n, value in enumerate(rng.random(20))]
+    change = estimate_change([(name, value + 0.01, 1) for name, value, _ in base[::-1]], base)
+    assert [change[key] for key in ("low", "value", "high")] == pytest.approx([0.01] * 3)
+    assert np.isnan(estimate(base[:1])["low"])
+    values = np.array([value for _, value, _ in base[:8]])
+    low, high = ttest_1samp(values, 0).confidence_interval()
+    assert estimate(base[:8])["high"] - estimate(base[:8])["low"] == pytest.approx(high - low, 0.12)
 
 
 @pytest.mark.parametrize("name", ["text_prompts.jsonl", "text_prompts_zh.jsonl"])
@@ -89,19 +103,50 @@ def test_our_own_judge_scores_a_folder(longtext):
     assert "such as 1_1.png" in run("poca", "eval", "pictures", "long.jsonl", status=2).stderr
 
 
-def test_a_failed_call_is_reported_left_out_and_tried_again(longtext):
+@pytest.mark.parametrize("fault", [400, '{"recognized_text": "天天天天天'])
+def test_a_failed_judgement_counts_as_zero_is_shown_and_is_tried_again(longtext, fault):
     write_rows("gen.jsonl", [{"prompt_id": n, "prompt": "a", "target": "天天"} for n in range(2)])
-    with serving(lambda _: '```json\n{"recognized_text": "天<#>"}\n```', ["long"]) as (url, calls):
+    answers = iter([fault, *['```json\n{"recognized_text": "天<#>"}\n```'] * 2])
+    with serving(lambda _: next(answers)) as (url, calls):
         command = ["poca", "eval", "pictures", "gen.jsonl", "out=out", f"pecker.url={url}"]
         command += ["pecker.model=TextPecker", "pecker.parallel=1"]
-        assert "0000_1.png: the answer was cut off" in run(*command, status=2).stderr
+        assert "1 judgements failed" in run(*command, status=2).stderr
         values, metrics, rows = read("out")
-        assert values == {"qua": 0.75, "sem": 0.5} and "sem" not in rows[0]
-        assert (metrics["sem"]["pictures"], metrics["sem"]["failed"]) == (1, 1)
+        assert values == {"qua": 0.75 / 2, "sem": 0.5 / 2} and rows[0]["errors"]
+        assert (metrics["sem"]["pictures"], metrics["sem"]["failed"]) == (2, 1)
         run(*command)
-    assert len(calls) == 3 and read("out")[1]["sem"]["pictures"] == 2
-    assert "TextPecker at" in metrics["sem"]["judge"] and calls[0]["repetition_penalty"] == 1.2
+    assert len(calls) == 3 and read("out")[0] == {"qua": 0.75, "sem": 0.5}
+    assert "TextPecker at" in metrics["sem"]["judge"]
+    assert (calls[0]["repetition_penalty"], calls[0]["max_tokens"]) == (1.2, 2048)
     assert "天" not in str(calls)  # the judge never sees the target
+    sent = calls[0]["messages"][0]["content"][0]["image_url"]["url"].partition(",")[2]
+    original = Image.open("pictures/0000_1.png")
+    assert Image.open(io.BytesIO(base64.b64decode(sent))).tobytes() == original.tobytes()
+
+
+def test_a_cut_off_transcript_and_broken_json_are_scored_as_the_scripts_score_them(longtext):
+    def answer(request):
+        return "欢迎天" if request["model"] == "vl" else '{"recognized_text": "天<#>", "more'
+
+    with serving(answer, ["long"] * 4) as (url, calls):
+        endpoints = [f"{name}.url={url}" for name in ("transcriber", "pecker")]
+        models = "transcriber.model=vl", "pecker.model=p"
+        run("poca", "eval", "pictures", "long.jsonl", "out=out", *endpoints, *models)
+    assert read("out")[0] == {"avg": 3 / 6, "qua": 1, "sem": 0.5 / 2}
+    assert calls[0]["max_tokens"] == 1024
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("samples=2", "samples is for a run"),
+        ("dictionary=a.txt", "is for AnyText-benchmark, not LongText-Bench"),
+        ("pecker_instruction=a.txt", "needs pecker.url"),
+        ("measures.hsp=null", "nothing to drop"),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_refused(longtext, setting, message):
+    assert message in run("poca", "eval", "pictures", "long.jsonl", setting, status=2).stderr
 
 
 def write_anytext(lines):

@@ -4,6 +4,8 @@ out: runs/qwen-8bit
 micro_batch: 2
 generator:
   bits: 8
+rollout:
+  fp8: false
 lora:
   rank: 32
   alpha: 64

@@ -6,10 +6,16 @@ from pathlib import Path
 import diffusers
 import peft
 import pytest
+import random_models
 import torch
 from bench.memory import sums
-from helpers import assert_identical
-from stock import PROMPTS, load_generator
+from helpers import TINY, adapter, assert_identical, run, write_prompts
+from PIL import Image
+from stock import PROMPTS, load_generator, stock_picture, stock_pipeline
+from torchvision.transforms.functional import to_tensor
+
+from poca.generators.memory import quantization
+from poca.training.evaluation import fixed_requests
 
 NETWORK = diffusers.QwenImageTransformer2DModel
 
@@ -51,6 +57,39 @@ def test_offloading_changes_no_encoding_or_gradient(folder, monkeypatch):
     monkeypatch.setattr(diffusers.hooks, "apply_group_offloading", to_disk)
     assert_identical(lora_gradient(load_generator("qwen", folder, offload="all")), exact)
     assert len(list(Path("disk").iterdir())) == 1 + 2 * 14  # the encoder, and two blocks' layers
+
+
+@pytest.mark.parametrize("setting", ["bits=8", "bits=4", "offload=all"])
+def test_a_run_resumes_and_its_export_gives_its_picture(setting, folder):
+    write_prompts(10)
+    train = ["train", *TINY, *random_models.settings("qwen", folder), "curriculum=null", "lr=0.02"]
+    train += [f"generator.{setting}", "gradient_checkpointing=true"]
+    run("poca", *train, "out=whole", "steps=2")
+    run("poca", *train, "out=run", "steps=1")
+    run("poca", *train, "out=run", "steps=2")
+    assert_identical(adapter("run"), adapter("whole"))
+
+    run("poca", "sample", "run", PROMPTS[0].prompt)
+    for kind in ("diffusers", "merged"):
+        run("poca", "export", "run", "--format", kind)
+
+    def picture(pipeline):
+        return stock_picture("qwen", pipeline, fixed_requests(PROMPTS)[0], (4, 64), 1)
+
+    whole = stock_pipeline(folder)
+    whole.load_lora_weights("run/export/diffusers")
+    merged = stock_pipeline(folder, transformer=NETWORK.from_pretrained("run/export/merged"))
+    torch.testing.assert_close(picture(merged), picture(whole), atol=1e-4, rtol=0)
+    if "bits" in setting:
+        config = quantization(NETWORK, folder / "transformer", int(setting[-1]))
+        network = NETWORK.from_pretrained(
+            folder / "transformer", quantization_config=config, dtype=torch.float32
+        )
+        whole = stock_pipeline(folder, transformer=network)
+        whole.load_lora_weights("run/export/diffusers")
+    ours = to_tensor(Image.open("picture.png"))
+    torch.testing.assert_close(picture(whole), ours, atol=0.51 / 255, rtol=0)
+    assert (picture(stock_pipeline(folder)) - ours).abs().max() > 0.01
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ SUFFIXES = (
     *".ppm .pgm .pbm .pnm .tga .jp2 .j2k .qoi .pcx .dds .psd".split(),
     *".heic .heif .jxl .exr .svg".split(),  # Pillow lacks these, which is said and not skipped
 )
+JPEG_QUALITY = 95  # as in AnyText's benchmark; Pillow's 75 blurs small strokes
 OVERSHOOT = 0.3  # how far a decoder or a resize may leave [0, 1]
 GROUNDS = 255, 0, 128, 192, 64  # greys to put behind a transparent picture, by preference
 MAX_PIXELS = 80_000_000
@@ -129,7 +130,7 @@ def pictures_in(folder: Path) -> list[Path]:
 def save_picture(image: Image.Image, path: Path) -> None:
     try:
         with replacing(path) as partial:
-            image.save(partial)
+            image.save(partial, quality=JPEG_QUALITY)
     except ValueError as error:
         raise InputError(f"cannot write {path}: {error}") from None
 

@@ -27,6 +27,7 @@ _KINDS = {
     for sign in signs
 }
 SIGNS = "|".join(sorted(_KINDS, key=len, reverse=True))
+SIGN_CHARACTERS = "".join(sign for sign in _KINDS if len(sign) == 1)
 _MARK = re.compile(rf"""\\(?=["'])(.)|({SIGNS})""")  # \" is left over from JSON
 _LONE_MARK = re.compile(_MARK.pattern.replace("''|", "").replace("’’|", ""))
 REACH = 40  # characters that are looked at on each side

@@ -7,6 +7,7 @@ doubtful, is evident. Otherwise the user is asked: a guess would train on anothe
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 from common.errors import InputError
@@ -14,6 +15,7 @@ from common.text.marks import (
     CLIPPED,
     DOUBLE,
     NATURAL,
+    SIGN_CHARACTERS,
     SIGNS,
     SINGLE,
     TITLE,
@@ -28,12 +30,12 @@ NESTING, MIXED_SHAPES, EMPTY = 1, 0.5, 2  # costs
 KEPT_STATES = 8
 SHOWN = 60  # characters of a reading, in a message
 
-_PLAIN_TEXT = rf"(?:(?!{SIGNS})[^\\]|(?<={WORD})['’](?={WORD}))"
+_PLAIN_TEXT = rf"(?:[^{SIGN_CHARACTERS}&\\]++|&(?!quot;)|(?<={WORD})['’](?={WORD}))"
 # Most prompts have only marks that can be nothing else, and need no weighing.
 _CLEAR_END = r"(?=$|[,.;:](?!\w)| (?:in|on|and) )"
 _CLEAR_SPAN = re.compile(
-    rf'(?<!\S)"(?!\s)({_PLAIN_TEXT}++)(?<!\s)(?:"{_CLEAR_END}|(?<!\d)"(?=\s))'
-    rf"|(?<!\S)'(?=\w)(?!(?i:{CLIPPED}))({_PLAIN_TEXT}++)(?<!\s)'{_CLEAR_END}"
+    rf'"(?<!\S")(?!\s)({_PLAIN_TEXT}++)(?<!\s)(?:"{_CLEAR_END}|(?<!\d)"(?=\s))'
+    rf"|'(?<!\S')(?=\w)(?!(?i:{CLIPPED}))({_PLAIN_TEXT}++)(?<!\s)'{_CLEAR_END}"
     rf"|“({_PLAIN_TEXT}++)(?<!\d)”"
 )
 _PLAIN = re.compile(f"{_PLAIN_TEXT}*+")
@@ -78,8 +80,10 @@ def lines_of(text: str) -> list[str]:
 
 
 def _spans(prompt: str, titles: bool) -> list[Span]:
-    if _PLAIN.fullmatch(_CLEAR_SPAN.sub(" ", prompt)):
-        return [Span(*m.span(), m[1] or m[2] or m[3]) for m in _CLEAR_SPAN.finditer(prompt)]
+    clear = [Span(*m.span(), m[1] or m[2] or m[3]) for m in _CLEAR_SPAN.finditer(prompt)]
+    edges = [0, *(edge for span in clear for edge in span[:2]), len(prompt)]
+    if all(map(_PLAIN.fullmatch, repeat(prompt), edges[::2], edges[1::2])):
+        return clear
     marks = marks_in(prompt)
     if len(marks) > MAX_MARKS:
         raise _unclear(f"over {MAX_MARKS} quotation marks and apostrophes")
@@ -96,8 +100,8 @@ def _spans(prompt: str, titles: bool) -> list[Span]:
         is_title = mark.family == TITLE
         raise _at(mark, "may name a work or a text to write" if is_title else "may lack its twin")
     if spans and spans[0].end - spans[0].start == len(prompt.strip()):
-        inner = marks[1:-1]
-        if any(mark.is_announced and mark.opening for mark in inner):
+        inner = marks_in(spans[0].text)
+        if any(mark.opening == NATURAL for mark in inner):
             raise _unclear("the whole prompt is in quotes, and has others inside")
     return spans
 

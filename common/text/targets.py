@@ -40,8 +40,10 @@ def target_of(row: Row, required: bool = True) -> tuple[str, ...]:
 
 def as_regions(text: Any) -> tuple[str, ...]:
     """A list of strings, or a string with a region on each line."""
+    if text is None:
+        return ()
     text = _listed(text)
-    text = [] if text is None else lines_of(text) if isinstance(text, str) else text
+    text = lines_of(text) if isinstance(text, str) else text
     require(
         isinstance(text, list | tuple) and all(isinstance(region, str) for region in text),
         "`text` must be a string or a list of strings",

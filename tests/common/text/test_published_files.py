@@ -8,16 +8,14 @@ import pytest
 from pyarrow import parquet
 
 from common.errors import InputError
-from common.io.tables import load_records
 from common.text.prompts import load_prompts
-from common.text.targets import target_of
 
 SIGN, CUP, CAT = "a sign 'OPEN', '24H'", "a cup 'TEA'", 'a "cosy cat'
 TWO = [(SIGN, ("OPEN", "24H")), (CUP, ("TEA",))]
 
 
 def loaded(path):
-    return load_records(Path(path), "prompt", lambda row: (row["prompt"], target_of(row, False)))
+    return [(p.prompt, p.text) for p in load_prompts(Path(path), needs_text=False)]
 
 
 @pytest.mark.parametrize("indent", [None, 2])

@@ -89,8 +89,11 @@ def _transcribers(benchmark: Benchmark, config: EvalConfig) -> dict[str, Judge]:
 
     def pecker(shot: Shot, transcript: str | None) -> Tallies:
         semantic = scores.semantic(transcript or "", shot.case.target)
-        return {"qua": (scores.quality(transcript or ""), 1), "sem": (semantic, 1)}
+        quality = (scores.quality(transcript or ""), 1) if can_mark else (0, 0)
+        return {"qua": quality, "sem": (semantic, 1)}
 
+    # The Inspector marks only ideographs, so any English picture would get full marks from it.
+    can_mark = benchmark.chinese or config.pecker or config.judge[TARGET] != "idspect.Inspector"
     judges = {}
     local = build(config.judge, "judge", ["transcribe"])
     if endpoint := config.transcriber:

@@ -177,5 +177,7 @@ def _print(title: str, metrics: dict[str, dict]) -> None:
 
 
 def _cell(figure: dict[str, float], sign: str = "") -> str:
+    if math.isnan(figure["value"]):
+        return "none"
     low, high = figure["low"], figure["high"]
     return f"{figure['value']:{sign}.4f}" + ("" if math.isnan(low) else f"\n{low:.3f}…{high:.3f}")

@@ -3,6 +3,7 @@ import io
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from fake_endpoint import serving
@@ -103,6 +104,13 @@ def test_our_own_judge_scores_a_folder(longtext):
     assert "such as 1_1.png" in run("poca", "eval", "pictures", "long.jsonl", status=2).stderr
 
 
+def test_our_own_judge_gives_no_quality_for_english(longtext):
+    write_rows("gen.jsonl", [{"prompt_id": 1, "prompt": "a", "target": "open"}])
+    draw_text({(40, 60): "OPEN"}).save("pictures/1_1.png")
+    run("poca", "eval", "pictures", "gen.jsonl", "out=out")
+    assert read("out")[0] == {"qua": None, "sem": 1}
+
+
 @pytest.mark.parametrize("fault", [400, '{"recognized_text": "天天天天天'])
 def test_a_failed_judgement_counts_as_zero_is_shown_and_is_tried_again(longtext, fault):
     write_rows("gen.jsonl", [{"prompt_id": n, "prompt": "a", "target": "天天"} for n in range(2)])
@@ -181,6 +189,10 @@ def test_a_run_draws_its_pictures_once():
     run(*command)
     out = Path("run/eval/AnyText-benchmark-en")
     assert read(out)[0]["ned"] > 0.7
+    cv2.imwrite("theirs.jpg", np.zeros((8, 8, 3), np.uint8))  # as the benchmark's script saves
+    assert (
+        Image.open(out / "pictures/007_0.jpg").quantization == Image.open("theirs.jpg").quantization
+    )
     written = (out / "pictures/007_0.jpg").stat().st_mtime_ns
     run(*command, "samples=3")
     assert (out / "pictures/007_0.jpg").stat().st_mtime_ns == written and len(read(out)[2]) == 3

@@ -1,8 +1,10 @@
 """What commands print."""
 
+import logging
+import os
 import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from io import TextIOWrapper
 from typing import Annotated, Any
 
@@ -16,9 +18,20 @@ console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_
 stdout = Console(markup=False, emoji=False, highlight=False)
 
 Settings = Annotated[list[str] | None, Argument(metavar="[PRESET|FILE] [KEY=VALUE]...")]
+# What importing diffusers says once torchao is installed. Neither concerns anything that we use.
+_NOISE = {
+    "torch.utils._pytree": "is an Enum subclass",
+    "diffusers.quantizers.torchao.torchao_quantizer": "Unable to import `torchao` Tensor objects",
+}
 
 
 def new_app(description: str) -> Typer:
+    """This runs before torch is imported."""
+    # Idle OpenMP threads spin for milliseconds, on cores that another command may be waiting for.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("KMP_BLOCKTIME", "0")
+    for name, words in _NOISE.items():
+        logging.getLogger(name).addFilter(partial(_lacks, words))
     return Typer(
         help=description,
         no_args_is_help=True,
@@ -26,6 +39,10 @@ def new_app(description: str) -> Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
+
+
+def _lacks(words: str, record: logging.LogRecord) -> bool:
+    return words not in record.getMessage()
 
 
 def warn(message: str) -> None:

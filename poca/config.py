@@ -119,7 +119,7 @@ class PolicyConfig(RunConfig):
     prompts: str = "builtin:signs"
     eval_prompts: str | None = None  # null holds out a share of `prompts`
     max_prompts: int | None = None  # train on a random subset; a smaller one is part of a larger
-    prompts_checksum: int | None = None  # filled in, so that a resume notices changed files
+    prompts_checksum: str | int | None = None  # filled in, so a resume notices changed files
     shapes: list[str] | None = None  # as 768x512; a prompt without a size gets one
     prompts_per_step: int = 2  # over all ranks
     group_size: int = 16

@@ -1,25 +1,42 @@
-"""What release 0.1.0 stored must open whole. The files in stored/ were written by it."""
+"""What a release stored must open whole. The files in stored/ were written by those releases."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import adapter, draw_text, run, untimed_metrics
 from PIL import Image
+from safetensors.torch import load_file
 
 from idspect import Inspector
 
 
 @pytest.fixture(autouse=True)
-def _stored(_work_in_a_scratch_folder):
-    shutil.copytree(Path(__file__).parent / "stored" / "0.1.0", ".", dirs_exist_ok=True)
+def _stored(_work_in_a_scratch_folder, request):
+    release = getattr(request, "param", "0.1.0")
+    shutil.copytree(Path(__file__).parent / "stored" / release, ".", dirs_exist_ok=True)
 
 
-def test_a_run_draws_the_same_picture_and_resumes():
+def assert_the_same_picture_is_drawn():
     run("poca", "sample", "run", 'a red sign: "Gate"')
     now, then = (np.array(Image.open(name), int) for name in ("picture.png", "expected.png"))
     assert np.abs(now - then).max() <= 1
+
+
+@pytest.mark.parametrize("_stored", ["0.2.0"], indirect=True)
+def test_a_run_goes_on_as_its_release_would_have():
+    """It has max_prompts, weights in a list, and a column `width` that was not read then."""
+    assert_the_same_picture_is_drawn()
+    run("poca", "export", "run")
+    run("poca", "train", "run/config.yaml", "steps=4")
+    wanted = load_file("after_four_steps.safetensors")
+    torch.testing.assert_close(adapter("run"), wanted, atol=2e-5, rtol=0)
+
+
+def test_a_run_draws_the_same_picture_and_resumes():
+    assert_the_same_picture_is_drawn()
     rows, weights = untimed_metrics("run"), adapter("run")
     run("poca", "train", "run/config.yaml", "steps=4")
     assert untimed_metrics("run")[:-1] == rows

@@ -6,19 +6,24 @@ from pathlib import Path
 
 from common.console import warn
 from common.errors import InputError, require
+from common.io.provenance import key_of
+from common.io.tables import Row, load_records
 from common.runs.folder import stored_setting
 from common.seeds import rng_for, seed_for
 from common.text.prompts import Prompt, hold_out, targets_in
 from common.training.data import StepData
 from poca.config import PolicyConfig
-from poca.datasets.builtin import open_prompts
+from poca.datasets.builtin import PREFIX, open_prompts
 
 
 class PromptData(StepData[tuple[list[Prompt], list[int]]]):
     def __init__(self, config: PolicyConfig, prepare: Callable[[Prompt], Prompt]) -> None:
-        prompts = open_prompts(config.prompts, prepare)
+        # Until 0.2 a checksum was a number, and a run saw no column but prompt, text and polygons.
+        is_from_0_2 = isinstance(stored_setting(Path(config.out), "prompts_checksum"), int)
+        read = _open_as_in_0_2 if is_from_0_2 else open_prompts
+        prompts = read(config.prompts, prepare)
         if config.eval_prompts:
-            self.held_out = open_prompts(config.eval_prompts, prepare)
+            self.held_out = read(config.eval_prompts, prepare)
             unseen = targets_in(self.held_out)
             self.prompts = [prompt for prompt in prompts if unseen.isdisjoint(targets_in([prompt]))]
             require(self.prompts, f"every target in {config.prompts} is in eval_prompts too")
@@ -36,13 +41,11 @@ class PromptData(StepData[tuple[list[Prompt], list[int]]]):
         super().__init__(config.steps, config.seed, size=len(self.prompts))
         self.prompts_per_step = config.prompts_per_step
         parts = self.prompts, self.held_out
-        self.checksum = seed_for(*([prompt.to_json() for prompt in part] for part in parts))
-        earlier = seed_for(*(f"[{', '.join(map(_as_in_0_2, part))}]" for part in parts))
-        if stored_setting(Path(config.out), "prompts_checksum") == earlier:
-            # That run saw no other column, and goes on as it began.
-            self.checksum = earlier
-            for part in parts:
-                part[:] = [Prompt(p.prompt, p.text, p.polygons) for p in part]
+        self.checksum: int | str = (
+            seed_for(*(f"[{', '.join(map(_as_in_0_2, part))}]" for part in parts))
+            if is_from_0_2
+            else key_of([[prompt.to_json() for prompt in part] for part in parts])
+        )
 
     def costliest(self, pixels: Callable[[Prompt], int]) -> Prompt:
         """The longest prompt, at the largest size."""
@@ -59,6 +62,16 @@ class PromptData(StepData[tuple[list[Prompt], list[int]]]):
         """The step's prompts, the same on every rank, and the bin that each came from."""
         items, bins = self.mixture.draw(self.prompts_per_step, rng_for(self.seed, "prompts", step))
         return [self.prompts[item] for item in items], bins
+
+
+def _open_as_in_0_2(source: str, prepare: Callable[[Prompt], Prompt]) -> list[Prompt]:
+    def convert(row: Row) -> Prompt:
+        known = row.keys() & {"prompt", "text", "target", "polygons"}
+        return prepare(Prompt.from_row({name: row[name] for name in known}))
+
+    if source.startswith(PREFIX):
+        return open_prompts(source, prepare)
+    return load_records(Path(source), "prompt", convert)
 
 
 def _as_in_0_2(prompt: Prompt) -> str:

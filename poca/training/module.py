@@ -147,7 +147,7 @@ class PolicyModule(StepModule):
         """This comes after the callbacks, so the step's row is logged."""
         if self.global_rank == 0 and self.config.evaluates_at(self.data.steps_done):
             measures = [name for name, x in self.judges.measures.items() if not needs_text(x)]
-            if message := watch.harm(read_metrics(self.folder), measures, len(self.data.held_out)):
+            if message := watch.harm(read_metrics(self.folder), measures, self.data.held_out):
                 warn(f"step {self.data.steps_done}: {message}")
 
     def on_train_end(self) -> None:

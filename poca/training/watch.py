@@ -1,27 +1,32 @@
 """Noticing from a run's metrics that its pictures are getting worse."""
 
 from collections.abc import Collection, Sequence
+from itertools import product
 from statistics import fmean
+
+from common.text.prompts import Prompt
 
 SPREAD, DIVERSITY = "held_out/{}_spread", "held_out/diversity"
 # A measure has fallen when it lost this many of its standard deviations over the pictures, and
 # more than chance would give.
 FALL, STANDARD_ERRORS = 0.5, 3
+LEAST_PICTURES = 4  # fewer say nothing of that deviation
 LEAST_DIVERSITY = 0.5  # of what it was at first
 Row = dict[str, float]
 
 
-def harm(rows: Sequence[Row], measures: Collection[str], pictures: int) -> str | None:
+def harm(rows: Sequence[Row], measures: Collection[str], prompts: Sequence[Prompt]) -> str | None:
     """What to warn of, after the evaluation in the last row."""
     evaluated = [row for row in rows if DIVERSITY in row]
     if len(evaluated) < 2:
         return None
     first, last = evaluated[0], evaluated[-1]
-    margin = max(FALL, STANDARD_ERRORS / pictures**0.5)
     floors = {DIVERSITY: LEAST_DIVERSITY * first[DIVERSITY]}
-    for name in (f"{measure}{kind}" for measure in measures for kind in ("", "_no_text")):
-        if f"eval/{name}" in first:
-            floors[f"eval/{name}"] = first[f"eval/{name}"] - margin * first[SPREAD.format(name)]
+    kinds = {"": prompts, "_no_text": [prompt for prompt in prompts if not prompt.text]}
+    for measure, (kind, own) in product(measures, kinds.items()):
+        key, spread = f"eval/{measure}{kind}", SPREAD.format(measure + kind)
+        if key in first and len(own) >= LEAST_PICTURES:
+            floors[key] = first[key] - max(FALL, STANDARD_ERRORS / len(own) ** 0.5) * first[spread]
     falls = [_moved(k, first[k], last[k]) for k, low in floors.items() if last.get(k, low) < low]
     if not falls:
         return None

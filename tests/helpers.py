@@ -77,6 +77,14 @@ class MostlyTheFirstRank:
         return torch.tensor([[1, 1, 0], [1, 0, 1], [0, 0, 1]]).bool()[: len(rewards)]
 
 
+class OnlyTheFirstGroup:
+    """An advantage that leaves all of an update with the rank that drew that group."""
+
+    def __call__(self, rewards):
+        centred = rewards[..., 0] - rewards[..., 0].mean(1, keepdim=True)
+        return centred * (torch.arange(len(rewards)) == 0)[:, None]
+
+
 def load_policy(prompts, *settings):
     drawing = Drawing.from_config(load_config(PolicyConfig, [*TINY, *settings], "poca"))
     prepared = list(map(drawing.prepare, prompts))
@@ -96,17 +104,18 @@ def run(command, *arguments, status=0):
     return result
 
 
-def start(command, *arguments, **options):
+def start(command, *arguments, variables=None, **options):
     """Start the installed command in a process of its own."""
     program = Path(sys.executable).with_name(command)
     tests = Path(__file__).parent
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [tests, tests.parent]))}
+    environment |= variables or {}
     options = {"stdout": subprocess.DEVNULL, "text": True} | options
     return subprocess.Popen([program, *arguments], env=environment, **options)
 
 
-def adapter(run_folder):
-    return load_file(Path(run_folder) / "lora" / "pytorch_lora_weights.safetensors")
+def adapter(run_folder, name="lora"):
+    return load_file(Path(run_folder) / name / "pytorch_lora_weights.safetensors")
 
 
 def untimed_metrics(folder):

@@ -32,6 +32,8 @@ lora:
 rewards:
   ocr:
     engine: easyocr
+  clip:
+    whole_prompt: false
   aesthetic:
     _target_: poca.rewards.clip.HpsScore
 curriculum:
@@ -41,5 +43,7 @@ evaluation:
   steps: 20
   guidance: 9
   measures:
+    clip:
+      whole_prompt: false
     aesthetic:
       _target_: poca.rewards.clip.HpsScore

@@ -1,5 +1,6 @@
 # Qwen-Image with the graded reward and branching rollouts: a group shares its noise, so its path
 # up to the noisy step, and the update at that step, are computed once for all of it.
+# On a card with fp8, the steps that do not train use it.
 extends: qwen-idspect
 out: runs/qwen-fast
 micro_batch: 16

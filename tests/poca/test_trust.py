@@ -39,6 +39,11 @@ def test_a_library_is_not_called(target):
     assert f"names {target}" in run("poca", "train", "theirs/config.yaml", status=2).stderr
 
 
+def test_nothing_goes_to_their_server():
+    rename("helpers.contrast", "poca.rewards.remote.ServerReward\n    url: http://x.invalid")
+    assert "would send pictures" in run("poca", "train", "theirs/config.yaml", status=2).stderr
+
+
 def test_your_own_code_and_a_trusted_package_are(monkeypatch):
     Path("my_signs.py").write_text(CODE)
     rename(SIGNS, "my_signs.Mine")

@@ -13,6 +13,17 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
 )
 
 
+def test_a_file_extends_a_file_named_from_its_own_folder():
+    Path("sub").mkdir()
+    Path("sub/a.yaml").write_text("extends: plain-grpo\nrewards: {mine: {_target_: x}}")
+    Path("sub/b.yaml").write_text("extends: a.yaml\nrewards: {mine: null}\nmicro_batch: auto")
+    config = load("sub/b.yaml", "micro_batch=3")
+    assert (config.steps, config.micro_batch) == (120, 3) and "mine" not in config.rewards
+    Path("sub/a.yaml").write_text("extends: b.yaml")
+    with pytest.raises(InputError, match="extends itself"):
+        load("sub/b.yaml")
+
+
 def load(*arguments):
     return load_config(PolicyConfig, arguments, "poca")
 

@@ -35,10 +35,14 @@ def judged_by(rewards: Mapping[str, Reward], prompts: Sequence[Prompt]) -> Tenso
 
 
 def score(rewards: Mapping[str, Reward], images: Tensor, prompts: Sequence[Prompt]) -> Tensor:
-    """[N, rewards], on the CPU. One that does not apply is 0, and so is flat in its group."""
-    scores, judged = torch.zeros(len(prompts), len(rewards)), judged_by(rewards, prompts)
+    """[N, rewards], on the CPU. One that does not apply is 0, and so is flat in its group.
+
+    A picture that is not finite, as a diverged model draws, gets NaN.
+    """
+    judged, is_finite = judged_by(rewards, prompts), images.isfinite().flatten(1).all(1).cpu()
+    scores = torch.where(is_finite[:, None], torch.zeros(judged.shape), torch.nan)
     for column, (name, reward) in enumerate(rewards.items()):
-        if rows := judged[:, column].nonzero().flatten().tolist():
+        if rows := (judged[:, column] & is_finite).nonzero().flatten().tolist():
             chosen = images if len(rows) == len(prompts) else images[rows]
             scores[rows, column] = _call(name, reward, chosen, [prompts[row] for row in rows])
     return scores

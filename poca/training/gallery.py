@@ -1,8 +1,10 @@
 """rollouts.html and its W&B table: training pictures with their readings and rewards."""
 
+import base64
 import json
 import shutil
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from torch import Tensor
 
 from common.io.files import read_text, replacing, write_json, write_text
 from common.runs.log import RunLog
+from common.text.fonts import default_face
 from common.text.prompts import Prompt
 from poca.rewards import Reward
 from poca.rewards.ocr import OcrReward
@@ -52,8 +55,8 @@ def add_step(
             samples, pixels, readings, marks, strict=True
         ):
             picture, name = _marked(array, characters), f"{group}-{sample.member}.jpg"
-            with replacing(folder / name) as partial:
-                picture.save(partial, quality=88)
+            with replacing(folder / name) as file:
+                picture.save(file, quality=88)
             scores = dict(zip(rewards, verdicts[sample].rewards, strict=True))
             statuses = [(character, status) for character, _, status in characters]
             values = {"reading": " / ".join(reading), "advantage": float(advantages[sample])}
@@ -100,5 +103,8 @@ def _write_page(run: Path, newest: Path) -> None:
             record = json.loads(read_text(folder / RECORD))
             steps.append(record | {"folder": f"{ROLLOUTS}/{folder.name}"})
     pages = Environment(loader=PackageLoader("poca.training", ""), autoescape=True)
-    page = pages.get_template(PAGE).render(name=run.resolve().name, steps=steps, inks=INKS)
-    write_text(run / PAGE, page)
+    render = partial(
+        pages.get_template(PAGE).render, name=run.resolve().name, steps=steps, inks=INKS
+    )
+    # The machines that train often have no Chinese font.
+    write_text(run / PAGE, render(font=base64.b64encode(default_face().subset(render())).decode()))

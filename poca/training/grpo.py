@@ -13,7 +13,7 @@ from common.text.prompts import Prompt
 from common.training.curriculum import BINS
 from common.training.ranks import failing_together, gather, my_turns, rank_count, sum_gradients
 from poca.objectives import mean_square, sample_weights
-from poca.policy.rollout import Request, Trajectory
+from poca.policy.rollout import Fork, Request, Trajectory
 from poca.rewards import judged_by
 from poca.rewards.scores import Scores, Verdict
 from poca.training import gallery
@@ -65,10 +65,12 @@ class GRPO(PolicyModule):
 
     def roll_out(self, plan: Plan) -> tuple[Trajectories, Scores]:
         """This rank's samples, and their scores to come."""
-        policy, starts, hands, forks = self.policy, plan.starts(), plan.rollouts(), {}
+        policy, starts, hands = self.policy, plan.starts(), plan.rollouts()
+        forks: dict[Request, Fork] = {}
         for batch, _ in my_turns(starts, filler=starts[self.global_rank][0]):
             forks |= dict(policy.forks(batch, plan.trained[0]))
-        trajectories, scores = {}, Scores(self.judges.rewards, self.device.type != "cpu")
+        trajectories: Trajectories = {}
+        scores = Scores(self.judges.rewards, self.device.type != "cpu")
         shows = self.config.shows_rollouts_at(plan.step + 1)
         is_shown = partial(gallery.is_shown, plan) if shows else lambda _: False
         for samples, is_real in my_turns(hands, filler=hands[self.global_rank][0][:1]):
@@ -95,7 +97,10 @@ class GRPO(PolicyModule):
         advantage, finite = self.judges.advantage, rewards.isfinite().flatten(1).all(1)[:, None]
         self.lost_steps = 0 if finite.any() else self.lost_steps + 1
         if self.lost_steps == MAX_LOST_STEPS:
-            raise StepFailed(f"{MAX_LOST_STEPS} steps in a row had no group with finite rewards")
+            raise StepFailed(
+                f"{MAX_LOST_STEPS} steps in a row had no group with finite rewards: either a "
+                "reward is failing, or the model has diverged and needs a lower lr"
+            )
         rewards = torch.where(finite[..., None], rewards, 0)
         selected = advantage.selected(rewards) if hasattr(advantage, "selected") else True
         return advantage(rewards), finite.expand(rewards.shape[:2]) & selected

@@ -67,6 +67,7 @@ class PolicyModule(StepModule):
         self.headline = [f"reward/{name}" for name in judges.rewards]
         self.best_score = -float("inf")
         self.stale_evaluations = 0  # since the best one
+        self.has_run_away = False
         self.automatic_optimization = False
         self.strict_loading = False  # `on_load_checkpoint` is strict
 
@@ -75,7 +76,12 @@ class PolicyModule(StepModule):
             warn(f"step {self.data.steps_done + 1}: {message}")
 
     def training_metrics(self) -> dict[str, Any]:
-        return self.means.pop()
+        means = self.means.pop()
+        if not self.has_run_away and (message := watch.runaway(means.get("groups/drift", 0))):
+            self.has_run_away = True
+            if self.global_rank == 0:
+                warn(f"step {self.data.steps_done}: {message}")
+        return means
 
     def score_items(self, items: Sequence[int], samples: int) -> list[float]:
         """For the curriculum: each prompt's mean reward, or its mean rank among several."""

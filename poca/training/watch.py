@@ -9,9 +9,11 @@ from common.text.prompts import Prompt
 SPREAD, DIVERSITY = "held_out/{}_spread", "held_out/diversity"
 # A measure has fallen when it lost this many of its standard deviations over the pictures, and
 # more than chance would give.
-FALL, STANDARD_ERRORS = 0.5, 3
+FALL, STANDARD_ERRORS = 0.25, 2
 LEAST_PICTURES = 4  # fewer say nothing of that deviation
 LEAST_DIVERSITY = 0.5  # of what it was at first
+MOST_DRIFT = 0.5  # the default run ends near 0.07
+ADVICE = "Look at rollouts.html; a lower lr or a higher kl_weight protects them"
 Row = dict[str, float]
 
 
@@ -31,10 +33,14 @@ def harm(rows: Sequence[Row], measures: Collection[str], prompts: Sequence[Promp
     if not falls:
         return None
     rises = f", while {', '.join(risen)}" if (risen := _risen_rewards(rows)) else ""
-    return (
-        f"the pictures are getting worse: {', '.join(falls)}{rises}. "
-        "Look at rollouts.html; a lower lr or a higher kl_weight protects them"
-    )
+    return f"the pictures are getting worse: {', '.join(falls)}{rises}. {ADVICE}"
+
+
+def runaway(drift: float) -> str | None:
+    """A model can be ruined in a few steps, long before its next evaluation."""
+    if drift <= MOST_DRIFT:
+        return None
+    return f"the pictures are getting worse, or changing wholly: drift is {drift:.2f}. {ADVICE}"
 
 
 def _risen_rewards(rows: Sequence[Row]) -> list[str]:

@@ -204,6 +204,11 @@ def test_under_slurm_no_other_jobs_checkpoint_is_resumed_and_a_signal_requeues(m
     assert "trainer.devices=4" in train("steps=5", status=2).stderr
 
 
+def test_a_diverging_run_warns_and_stops():
+    said = train("lr=0.1", "steps=20", status=2).stderr
+    assert "needs a lower lr" in said and "pictures are getting worse" in said
+
+
 @pytest.mark.parametrize(
     ("clip", "diversity", "named"),
     [(0.88, 0.15, None), (0.8, 0.15, "eval/clip fell"), (0.9, 0.05, "diversity fell")],

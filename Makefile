@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 
 .PHONY: setup train-poca train-idspect train-ids-reader pretrain-generator fonts garbling lexicon
-.PHONY: test lint ablations notebooks try-wheel bench gpu-check
+.PHONY: lettering train-verifier test lint ablations notebooks try-wheel bench gpu-check
 
 setup: $(READY)
 
@@ -29,6 +29,13 @@ pretrain-generator: $(READY) $(if $(ARGS),,fonts)
 
 fonts: $(READY)
 	scripts/get_fonts.sh "$$($(BIN)/python -c 'from common.text.fonts import FONT_FOLDER; print(FONT_FOLDER)')"
+
+lettering: $(READY)
+	scripts/get_lettering.sh "$$($(BIN)/python -c 'from common.text.fonts import FONT_FOLDER; print(FONT_FOLDER.parent)')/lettering"
+
+train-verifier: fonts lettering
+	$(BIN)/idspect train-repainter
+	$(BIN)/idspect train-verifier $(ARGS)
 
 garbling: fonts
 	$(BIN)/python scripts/collect_garbling.py runs/garbling 7000

@@ -7,14 +7,17 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from common.console import Settings, new_app, reports_errors
+from common.console import Settings, console, new_app, reports_errors
 from common.errors import require
 from common.io.files import check_is_no_input
 
-app = new_app("Check the Chinese characters in a picture, component by component.")
+app = new_app("Check the text in a picture, character by character and component by component.")
 
 ReaderOption = Annotated[str | None, Option(help="Weights, or a run of `idspect train`.")]
 LexiconOption = Annotated[str | None, Option(help="An IDS.TXT, in place of the packaged table.")]
+VerifierOption = Annotated[str | None, Option(help="Weights from `idspect adapt`.")]
+WeightOption = Annotated[float | None, Option(help="λ; 0 for graded, and else 0.5.")]
+DeviceOption = Annotated[str, Option(help="Such as cuda.")]
 TextOption = Annotated[list[str] | None, Option(help="The target; repeat it for each region.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 MatchingOption = Literal["graded", "crop", "consistency", "concatenation", "character"]
@@ -40,9 +43,10 @@ def inspect(
     reader: ReaderOption = None,
     lexicon: LexiconOption = None,
     matching: MatchingOption = "graded",
-    semantic_weight: float = 0.5,
+    semantic_weight: WeightOption = None,
+    verifier: VerifierOption = None,
 ) -> None:
-    """Show what was read in each glyph, and with --text the reward."""
+    """Show what was read in each glyph, and with --text each verdict and the reward."""
     from common.ocr.pictures import save_picture
     from idspect.judge.inspector import Inspector
     from idspect.lexicon.table import load_lexicon
@@ -51,7 +55,8 @@ def inspect(
 
     if output:
         check_is_no_input(output, [image])
-    report = Inspector(reader, lexicon, matching, semantic_weight).inspect(image, text or None)
+    inspector = Inspector(reader, lexicon, matching, semantic_weight, verifier=verifier)
+    report = inspector.inspect(image, text or None)
     if as_json:
         print(json.dumps(asdict(report), ensure_ascii=False))
     else:
@@ -69,18 +74,25 @@ def score(
     output: Annotated[
         Path | None, Option("--output", "-o", help="A .jsonl, .csv or .html.")
     ] = None,
+    fail_under: Annotated[
+        float | None, Option(metavar="X", help="Exit with 1 if a picture's reward is below X.")
+    ] = None,
+    require_pass: Annotated[
+        bool, Option("--require-pass", help="Exit with 1 if a picture has any fault.")
+    ] = False,
+    device: DeviceOption = "cpu",
     reader: ReaderOption = None,
     lexicon: LexiconOption = None,
     matching: MatchingOption = "graded",
-    semantic_weight: float = 0.5,
+    semantic_weight: WeightOption = None,
+    verifier: VerifierOption = None,
 ) -> None:
     """Score a folder of pictures, or a manifest with `image` and `text`."""
     from idspect.commands.score import score
     from idspect.judge.inspector import Inspector
 
-    score(
-        Inspector(reader, lexicon, matching, semantic_weight), source, text or [], prompts, output
-    )
+    inspector = Inspector(reader, lexicon, matching, semantic_weight, device, verifier=verifier)
+    score(inspector, source, text or [], prompts, output, fail_under, require_pass)
 
 
 @app.command()
@@ -89,17 +101,19 @@ def serve(
     host: Annotated[str, Option(help="Anyone who reaches it may use it.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     max_megabytes: Annotated[int, Option(min=1, help="Of one request.")] = 256,
-    device: Annotated[str, Option(help="Of the reader.")] = "cpu",
+    device: DeviceOption = "cpu",
     reader: ReaderOption = None,
     lexicon: LexiconOption = None,
     matching: MatchingOption = "graded",
-    semantic_weight: float = 0.5,
+    semantic_weight: WeightOption = None,
+    verifier: VerifierOption = None,
 ) -> None:
     """Serve the reward over HTTP, in Flow-Factory's remote protocol."""
     from idspect.judge.inspector import Inspector
     from idspect.plugins.server import serve
 
-    serve(Inspector(reader, lexicon, matching, semantic_weight, device), host, port, max_megabytes)
+    inspector = Inspector(reader, lexicon, matching, semantic_weight, device, verifier=verifier)
+    serve(inspector, host, port, max_megabytes)
 
 
 @app.command()
@@ -122,6 +136,40 @@ def train(settings: Settings = None) -> None:
 
 @app.command()
 @reports_errors
+def train_repainter(settings: Settings = None) -> None:
+    """Train the diffusion model whose pseudo-characters the verifier learns from."""
+    from idspect.fitting.repainter import train
+
+    train(settings or [])
+
+
+@app.command()
+@reports_errors
+def train_verifier(settings: Settings = None) -> None:
+    """Draw examples, and train and calibrate a verifier on them. The same command resumes."""
+    from idspect.fitting.training import train
+
+    train(settings or [])
+
+
+@app.command()
+@reports_errors
+def adapt(
+    manifest: Annotated[Path, Argument(help="Crops, as `image`, `text` and `verdict`.")],
+    output: Annotated[Path, Option("--output", "-o")] = Path("verifier.safetensors"),
+    verifier: VerifierOption = None,
+) -> None:
+    """Adapt the verifier to your own generator's glyphs."""
+    from idspect.fitting.adapt import adapt
+    from idspect.judge.inspector import Inspector
+    from idspect.reports.display import print_measures
+
+    print_measures(adapt(Inspector(verifier=verifier), manifest, output))
+    console.print(f"Use it with --verifier {output}")
+
+
+@app.command()
+@reports_errors
 def ablate(settings: Settings = None) -> None:
     """Train a reader for each arm of a study (frequencies or a file). The same command resumes."""
     from common.runs.studies import run_study
@@ -133,7 +181,7 @@ def ablate(settings: Settings = None) -> None:
 @app.command("eval")
 @reports_errors
 def evaluate(
-    manifest: Annotated[Path | None, Argument(help="Line crops, as `image` and `text`.")] = None,
+    manifest: Annotated[Path | None, Argument(help="Labelled pictures, or line crops.")] = None,
     lines: Annotated[int, Option(min=1, help="In each synthetic set.")] = 600,
     damage: Annotated[bool, Option("--damage", help="Test intact against damaged lines.")] = False,
     growing: Annotated[
@@ -142,10 +190,13 @@ def evaluate(
     as_json: JsonOption = False,
     reader: ReaderOption = None,
     lexicon: LexiconOption = None,
+    verifier: VerifierOption = None,
 ) -> None:
-    """Measure a reader on your own line crops, or else on held-out synthetic ones."""
+    """Measure the Inspector on your labelled pictures, or a reader on line crops."""
+    from idspect.commands.agreement import agreement
     from idspect.commands.pair_test import growing_damage, pair_test
     from idspect.judge.inspector import Inspector
+    from idspect.labels import read_labelled
     from idspect.lexicon.table import load_lexicon
     from idspect.reader.evaluation import evaluate
     from idspect.reports.display import print_measures
@@ -153,8 +204,11 @@ def evaluate(
     require(
         damage + growing + bool(manifest) < 2, "choose a manifest, --damage or --growing-damage"
     )
+    inspector = Inspector(reader, lexicon, verifier=verifier)
     if damage or growing:
-        measures = (pair_test if damage else growing_damage)(Inspector(reader, lexicon), lines)
+        measures = (pair_test if damage else growing_damage)(inspector, lines)
+    elif labelled := manifest and read_labelled(manifest):
+        measures = agreement(inspector, labelled)
     else:
         measures = evaluate(reader, load_lexicon(lexicon), manifest, lines)
     if as_json:

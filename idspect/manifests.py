@@ -11,18 +11,26 @@ from common.ocr.pictures import pictures_in
 from common.text.prompts import load_prompts
 from common.text.targets import as_regions, target_of
 
+TARGET_COLUMNS = {"text", "target", "prompt"}
+
 
 @dataclass(frozen=True)
 class Item:
     image: Path
-    text: tuple[str, ...]
+    text: tuple[str, ...]  # empty if there is no target
 
 
-def read_manifest(path: Path) -> list[Item]:
+def image_of(row: Row, manifest: Path) -> Path:
+    return manifest.parent / row["image"].strip().replace("\\", "/")
+
+
+def read_manifest(path: Path, needs_targets: bool = True) -> list[Item]:
     """Rows of `image`, relative to the manifest, and `text`, `target` or a `prompt` with quotes."""
 
     def convert(row: Row) -> Item:
-        return Item(path.parent / row["image"].strip().replace("\\", "/"), target_of(row))
+        # A blank cell is more likely a slip than a wish to skip the check.
+        is_required = needs_targets or (bool(row.keys() & TARGET_COLUMNS) and row.get("text") != [])
+        return Item(image_of(row, path), target_of(row, is_required))
 
     return load_records(path, "image", convert)
 
@@ -30,6 +38,8 @@ def read_manifest(path: Path) -> list[Item]:
 def read_folder(folder: Path, text: Sequence[str], prompts: Path | None) -> list[Item]:
     images = pictures_in(folder)
     require(not (text and prompts), "give --text or --prompts, not both")
+    if not (text or prompts or any(image.with_suffix(".txt").is_file() for image in images)):
+        return [Item(image, ()) for image in images]
     if not prompts:
         return [Item(image, _target(image, text)) for image in images]
     targets = [prompt.text for prompt in load_prompts(prompts)]

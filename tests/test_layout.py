@@ -44,14 +44,15 @@ def test_shipped_files_stay_under_16_mib():
     weights = [
         path for name in ("poca", "idspect") for path in (ROOT / name).rglob("*.safetensors")
     ]
-    assert len(weights) == 3
+    assert len(weights) == 4
     assert max(path.stat().st_size for path in weights) < 16 * 2**20
 
 
 # Each room may import those before it.
 ROOMS = {
     "common": "errors lazy seeds batches processes console io text config ocr runs training",
-    "idspect": "lexicon manifests synth reader judge reports plugins commands cli",
+    "idspect": "lexicon manifests labels synth reader verifier judge fitting reports "
+    "plugins commands cli",
     "poca": "samplers objectives pareto config generators rewards policy trust parts benchmarks "
     "datasets training commands cli",
 }

@@ -10,12 +10,14 @@ import torch
 from filelock import FileLock
 
 from common.errors import InputError
-from common.ocr.engine import Ocr
-from common.ocr.pictures import is_column
+from common.ocr.bands import Band
+from common.ocr.detection import Look
+from common.ocr.engine import Ocr, Spelling, Symbol
 
 
 class EasyOcr(Ocr):
     def __init__(self, folder: str | None, device: torch.device) -> None:
+        super().__init__(device)
         try:
             import easyocr
         except ImportError:
@@ -51,16 +53,22 @@ class EasyOcr(Ocr):
     def alphabet(self) -> frozenset[str]:
         return frozenset(self._reader.character)
 
-    def detect(self, picture: np.ndarray) -> list[np.ndarray]:
+    def detect(self, pictures: Sequence[np.ndarray], look: Look) -> list[list[Band]]:
+        return list(map(self._bands, pictures))
+
+    def _bands(self, picture: np.ndarray) -> list[Band]:
         (upright,), (tilted,) = self._reader.detect(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
         quads = [[(x0, y0), (x1, y0), (x1, y1), (x0, y1)] for x0, x1, y0, y1 in upright]
-        return [np.array(quad, np.float32) for quad in quads + tilted]
+        return list(map(Band.around, quads + tilted))
 
-    def recognize(self, crops: Sequence[np.ndarray]) -> list[tuple[str, float]]:
+    def spell(self, crops: Sequence[np.ndarray]) -> list[Spelling]:
         """One crop a call: EasyOCR pads a batch to its widest crop, and sorts the results."""
-        readings = []
+        spellings = []
         for line in crops:
-            grey = cv2.cvtColor(line, cv2.COLOR_RGB2GRAY)
-            found = self._reader.recognize(np.rot90(grey).copy() if is_column(line) else grey)
-            readings.append((found[0][1], float(found[0][2])) if found else ("", 0.0))
-        return readings
+            found = self._reader.recognize(cv2.cvtColor(line.copy(), cv2.COLOR_RGB2GRAY))
+            text, confidence = (found[0][1], float(found[0][2])) if found else ("", 0.0)
+            places = (np.arange(len(text)) + 0.5) / max(len(text), 1)  # it does not say
+            spellings.append(
+                Spelling([Symbol(c, confidence, x) for c, x in zip(text, places, strict=True)])
+            )
+        return spellings

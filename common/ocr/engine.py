@@ -1,159 +1,225 @@
-"""PP-OCRv6 from RapidOCR's wheel, with detection and recognition as separate steps.
+"""PP-OCRv6, with detection and recognition as separate steps.
 
 RapidOCR's own pipeline takes one picture a call, pads a crop to its widest neighbour, and drops
-lines of low confidence. A reward needs batches, results that do not depend on the batch, and
-above all the lines that read badly.
+lines of low confidence. A reward needs batches, results that do not depend on the batch, each
+character's place, and above all the lines that read badly.
 """
 
 import math
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
-from importlib.resources import files
-from typing import Any
+from itertools import groupby
+from statistics import fmean
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
+from torch import Tensor
 
 from common.batches import batched
-from common.ocr.pictures import crop, is_column, upright_quad
+from common.ocr.bands import Band
+from common.ocr.detection import Finder, Look, as_batch
+from common.ocr.networks import Features, OnnxDetector, OnnxRecognizer, classifier
+from common.ocr.pictures import is_column
 
-LINE_HEIGHT = 48
-SIDE_STEP = 32  # the detector needs multiples of it, and crops of like width share a batch
-MAX_LINE_WIDTH = 8192
-CROPS_PER_BATCH = 4  # larger batches fall out of the CPU's cache
-# The detector sees a picture at its own size, but within these bounds.
-MIN_DETECTION_SIDE, MAX_DETECTION_PIXELS, MAX_DETECTION_SIDE = 96, 1280 * 1280, 8192
-# A first look at half that size is enough if all it finds is thick, and nothing else is faint.
-GLANCE, MIN_GLANCE_SIDE, THINNEST_GLANCED, FAINT = 0.5, 224, 14, 0.05
+LINE_HEIGHT, FRAME_WIDTH, MAX_LINE_WIDTH = 48, 8, 8192
+WIDTH_PER_BATCH = {"cpu": 1024, "other": 32768}  # more would fall out of a CPU's cache
+DOUBTED_BELOW, TRUSTED_ABOVE = 0.96, 0.9  # a line's confidence
+CPU = torch.device("cpu")
 
 
-@dataclass(frozen=True)
-class TextBox:
-    quad: np.ndarray  # [4, 2], clockwise from the top left
-    crop: np.ndarray
+class Symbol(NamedTuple):
     text: str
-    confidence: float
+    probability: float
+    place: float  # of its middle, as a share of the line's length
+
+
+class Spelling(NamedTuple):
+    symbols: list[Symbol]  # spaces too
+    features: Features | None = None  # without the batch's dimension, and with its padding
+    width: int = 0  # of the line as the recogniser saw it
+
+    def frame_at(self, place: float) -> Tensor:
+        assert self.features
+        frames = self.features.frames
+        return frames[min(max(int(place * self.width / FRAME_WIDTH), 0), len(frames) - 1)]
+
+    @property
+    def text(self) -> str:
+        return "".join(symbol.text for symbol in self.symbols)
+
+    @property
+    def confidence(self) -> float:
+        return fmean([symbol.probability for symbol in self.symbols] or [0])
+
+
+@dataclass(frozen=True, eq=False)
+class TextBox:
+    band: Band
+    crop: np.ndarray  # lying, if it is a column's
+    spelling: Spelling
+
+    @property
+    def text(self) -> str:
+        return self.spelling.text
+
+    @property
+    def confidence(self) -> float:
+        return self.spelling.confidence
+
+    @property
+    def quad(self) -> np.ndarray:
+        return cv2.boxPoints(cv2.minAreaRect(self.band.outline.astype(np.float32)))
+
+    @property
+    def is_column(self) -> bool:
+        """Whether its glyphs lie on their sides in the crop."""
+        return self.band.is_column
+
+    @property
+    def upright(self) -> np.ndarray:
+        return np.ascontiguousarray(np.rot90(self.crop, -1)) if self.is_column else self.crop
 
 
 class Ocr:
-    @cached_property
-    def _detector(self) -> Any:
-        return _session("PP-OCRv6_det_small.onnx")
+    """On a CPU onnxruntime runs the networks, in half the time that torch takes."""
+
+    def __init__(self, device: torch.device = CPU, in_torch: bool = False) -> None:
+        self.device, self._in_torch = device, in_torch or device.type != "cpu"
 
     @cached_property
-    def _recognizer(self) -> Any:
-        return _session("PP-OCRv6_rec_small.onnx")
+    def _finder(self) -> Finder:
+        if not self._in_torch:
+            return Finder(OnnxDetector(), self.device)
+        from common.ocr.modules import Detector
+
+        return Finder(Detector().to(self.device), self.device)
 
     @cached_property
-    def _decode(self) -> Any:
-        from rapidocr.ch_ppocr_rec.utils import CTCLabelDecode
+    def recognizer(self) -> Callable[[Tensor], Features]:
+        if not self._in_torch:
+            return OnnxRecognizer()
+        from common.ocr.modules import Recognizer
 
-        characters = self._recognizer.get_modelmeta().custom_metadata_map["character"]
-        return CTCLabelDecode(characters.splitlines())
+        return Recognizer().to(self.device)
+
+    @cached_property
+    def _classifier(self) -> list[Tensor]:
+        return [tensor.to(self.device) for tensor in classifier()[1:]]
 
     @property
     def alphabet(self) -> frozenset[str]:
-        return frozenset(self._decode.character)
+        return frozenset(classifier()[0])
 
-    def detect(self, picture: np.ndarray) -> list[np.ndarray]:
-        """A quad for each piece of text, from the top down."""
-        from rapidocr.ch_ppocr_det import TextDetector
+    def log_probabilities(self, frames: Tensor) -> Tensor:
+        """[N, 120] to [N, alphabet], in the order of `classifier`."""
+        weight, bias = self._classifier
+        return torch.addmm(bias, frames, weight).log_softmax(1)
 
-        height, width, _ = picture.shape
-        scale = min(
-            max(1, MIN_DETECTION_SIDE / min(height, width)),
-            math.sqrt(MAX_DETECTION_PIXELS / (height * width)),
-            MAX_DETECTION_SIDE / max(height, width),
-        )
-        can_glance = min(height, width) * scale * GLANCE >= MIN_GLANCE_SIDE
-        quads = self._glance(picture, scale * GLANCE) if can_glance else None
-        quads = self._find(picture, scale)[0] if quads is None else quads
-        return list(TextDetector.sorted_boxes(quads))
+    def detect(self, pictures: Sequence[np.ndarray], look: Look) -> list[list[Band]]:
+        return self._finder(pictures, look)
 
-    def _glance(self, picture: np.ndarray, scale: float) -> np.ndarray | None:
-        """The quads at a small scale, or None if any text may be too small for that."""
-        quads, textness = self._find(picture, scale)
-        sides = np.linalg.norm(quads[:, [1, 3]] - quads[:, :1], axis=2)
-        to_map = np.divide(textness.shape[::-1], picture.shape[1::-1])
-        for quad in quads:
-            cv2.fillConvexPoly(textness, (quad * to_map).round().astype(np.int32), 0)
-        is_clear = len(quads) and sides.min() * scale >= THINNEST_GLANCED and textness.max() < FAINT
-        return quads if is_clear else None
-
-    def _find(self, picture: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
-        """Quads [N, 4, 2] in the picture, and the detector's map at its own size."""
-        from rapidocr.ch_ppocr_det.utils import DBPostProcess
-
-        height, width, _ = picture.shape
-        size = [max(round(side * scale / SIDE_STEP), 1) * SIDE_STEP for side in (width, height)]
-        method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-        textness = _run(self._detector, [_input(cv2.resize(picture, size, interpolation=method))])
-        find_boxes = DBPostProcess(0.3, 0.5, unclip_ratio=1.6, use_dilation=True)  # as RapidOCR
-        quads, _ = find_boxes(textness, (height, width))
-        return np.asarray(quads, np.float32).reshape(-1, 4, 2), textness[0, 0]
+    def spell(self, crops: Sequence[np.ndarray]) -> list[Spelling]:
+        """Of lines that run from left to right."""
+        widths = [min(math.ceil(LINE_HEIGHT * c.shape[1] / len(c)), MAX_LINE_WIDTH) for c in crops]
+        by_width, results = defaultdict(list), {}
+        for number, width in enumerate(widths):  # crops of like width share a batch
+            by_width[width + -width % max(32, 2 ** (width.bit_length() - 4))].append(number)
+        room = WIDTH_PER_BATCH.get(self.device.type, WIDTH_PER_BATCH["other"])
+        for padded, numbers in by_width.items():
+            for batch in batched(numbers, max(room // padded, 1)):
+                lines = [_line_input(crops[number], widths[number], padded) for number in batch]
+                features = self.recognizer(as_batch(lines, self.device))
+                best = self.log_probabilities(features.frames.flatten(0, 1)).max(1)
+                chances, ids = (x.view(len(batch), -1).tolist() for x in (best[0].exp(), best[1]))
+                for row, number in enumerate(batch):
+                    symbols = _symbols(ids[row], chances[row], widths[number])
+                    strokes, shapes, frames = (part[row] for part in features)
+                    kept = Features(strokes.half(), shapes.half(), frames)
+                    results[number] = Spelling(symbols, kept, widths[number])
+        return [results[number] for number in range(len(crops))]
 
     def recognize(self, crops: Sequence[np.ndarray]) -> list[tuple[str, float]]:
         """Text and confidence of each upright line or column."""
-        inputs = [_line_input(line) for line in crops]
-        by_width = defaultdict(list)
-        for index, line in enumerate(inputs):
-            by_width[line.shape[-1]].append(index)
-        results: dict[int, tuple[str, float]] = {}
-        for indices in by_width.values():
-            for batch in batched(indices, CROPS_PER_BATCH):
-                readings, _ = self._decode(_run(self._recognizer, [inputs[i] for i in batch]))
-                results.update(zip(batch, readings, strict=True))
-        return [(results[index][0], float(results[index][1])) for index in range(len(crops))]
+        with plain_inference(self.device):
+            spellings = self.spell([np.rot90(c) if is_column(c) else c for c in crops])
+        return [(spelling.text, spelling.confidence) for spelling in spellings]
 
     def read(
-        self, pictures: Iterable[np.ndarray], regions: Sequence[Sequence | None] | None = None
+        self,
+        pictures: Sequence[np.ndarray],
+        regions: Sequence[Sequence | None] | None = None,
+        look: Look = "quick",
     ) -> list[list[TextBox]]:
-        """Each picture's text: in its given polygons, or else wherever the detector finds some."""
-        quads, crops = [], []
-        for number, picture in enumerate(pictures):  # only the crops are kept
-            polygons = regions[number] if regions else None
-            quads.append(list(map(upright_quad, polygons)) if polygons else self.detect(picture))
-            crops.append([crop(picture, quad) for quad in quads[-1]])
-        readings = iter(self.recognize([line for lines in crops for line in lines]))
-        return [
-            [TextBox(quad, line, *next(readings)) for quad, line in zip(found, lines, strict=True)]
-            for found, lines in zip(quads, crops, strict=True)
-        ]
+        """Each picture's text: in its given polygons, or else from the top down."""
+        regions = regions or [None] * len(pictures)
+        with plain_inference(self.device):
+            unknown = [p for p, polygons in zip(pictures, regions, strict=True) if not polygons]
+            detected = iter(self.detect(unknown, look))
+        bands = [list(map(Band.around, x)) if x else from_the_top(next(detected)) for x in regions]
+        return self.read_bands(pictures, bands)
+
+    def read_bands(
+        self, pictures: Sequence[np.ndarray], bands: Sequence[Sequence[Band]]
+    ) -> list[list[TextBox]]:
+        with plain_inference(self.device):
+            placed = [(p, band) for p, found in zip(pictures, bands, strict=True) for band in found]
+            boxes = self._boxes(placed)
+            doubts = [(n, *other) for n, box in enumerate(boxes) for other in _alternatives(box)]
+            retried = self._boxes([(placed[number][0], other) for number, other, _ in doubts])
+        for (number, _, least), box in zip(doubts, retried, strict=True):
+            if box.confidence > least and len(box.text) >= len(boxes[number].text) / 2:
+                boxes[number] = box
+        waiting = iter(boxes)
+        return [[next(waiting) for _ in found] for found in bands]
+
+    def _boxes(self, placed: Sequence[tuple[np.ndarray, Band]]) -> list[TextBox]:
+        crops = [band.crop(picture) for picture, band in placed]
+        return list(map(TextBox, (band for _, band in placed), crops, self.spell(crops)))
 
 
 @cache
-def shared_ocr() -> Ocr:
-    return Ocr()
+def shared_ocr(device: torch.device = CPU) -> Ocr:
+    return Ocr(device)
 
 
-def _session(name: str) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    # Threads that spin after a call would take the cores from torch.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    path = str(files("rapidocr") / "models" / name)
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+@contextmanager
+def plain_inference(device: torch.device) -> Iterator[None]:
+    """Without gradients, and without a calling trainer's autocast, which would change scores."""
+    with torch.no_grad(), torch.autocast(device.type, enabled=False):
+        yield
 
 
-def _run(session: Any, inputs: list[np.ndarray]) -> np.ndarray:
-    return session.run(None, {session.get_inputs()[0].name: np.stack(inputs)})[0]
+def _alternatives(box: TextBox) -> Iterator[tuple[Band, float]]:
+    """Other ways to cut the line out, each with the confidence above which it is the better."""
+    if box.text and (arch := box.band.along_ink(box.crop)):
+        yield arch, box.confidence - 0.01
+    if box.band.is_column and box.confidence < DOUBTED_BELOW:
+        yield from ((other, max(TRUSTED_ABOVE, box.confidence)) for other in box.band.other_ways())
 
 
-def _input(picture: np.ndarray) -> np.ndarray:
-    """RGB [H, W, 3] to BGR [3, H, W] in [-1, 1]."""
-    return picture.transpose(2, 0, 1)[::-1].astype(np.float32, order="C") / 127.5 - 1
+def from_the_top(bands: Sequence[Band]) -> list[Band]:
+    return sorted(
+        bands, key=lambda band: (band.outline[:, 1].min() // 10, band.outline[:, 0].min())
+    )
 
 
-def _line_input(line: np.ndarray) -> np.ndarray:
-    line = np.rot90(line) if is_column(line) else line
-    width = min(math.ceil(LINE_HEIGHT * line.shape[1] / line.shape[0]), MAX_LINE_WIDTH)
-    resized = _input(cv2.resize(line, (width, LINE_HEIGHT)))
-    return np.pad(resized, ((0, 0), (0, 0), (0, -width % SIDE_STEP)))
+def _line_input(line: np.ndarray, width: int, padded: int) -> np.ndarray:
+    method = cv2.INTER_AREA if len(line) > 1.5 * LINE_HEIGHT else cv2.INTER_LINEAR
+    resized = cv2.resize(line, (width, LINE_HEIGHT), interpolation=method)
+    return np.pad(resized, ((0, 0), (0, padded - width), (0, 0)), constant_values=128)
+
+
+def _symbols(ids: list[int], chances: list[float], width: int) -> list[Symbol]:
+    """CTC's greedy reading. A symbol stands at its surest frame."""
+    symbols = []
+    for label, frames in groupby(range(len(ids)), ids.__getitem__):
+        if label:
+            frame = max(frames, key=chances.__getitem__)
+            place = (frame + 0.5) * FRAME_WIDTH / width
+            symbols.append(Symbol(classifier()[0][label], chances[frame], place))
+    return symbols

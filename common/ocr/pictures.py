@@ -1,7 +1,6 @@
 """Pictures as RGB arrays [H, W, 3] of uint8, and crops of them."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -133,27 +132,6 @@ def save_picture(image: Image.Image, path: Path) -> None:
             image.save(partial, quality=JPEG_QUALITY)
     except ValueError as error:
         raise InputError(f"cannot write {path}: {error}") from None
-
-
-def upright_quad(polygon: Sequence[Sequence[float]] | np.ndarray) -> np.ndarray:
-    """The smallest rectangle around `polygon`: corners [4, 2], clockwise from the top left."""
-    corners = cv2.boxPoints(cv2.minAreaRect(np.asarray(polygon, np.float32)))
-    rightwards = np.roll(corners, -1, axis=0) - corners  # boxPoints runs clockwise
-    first = np.argmax(rightwards[:, 0] / (np.linalg.norm(rightwards, axis=1) + 1e-6))
-    return np.roll(corners, -first, axis=0)
-
-
-def crop_transform(quad: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
-    """The homography from the crop of `quad` to the picture, and the crop's width and height."""
-    width, height = (max(round(float(np.linalg.norm(quad[i] - quad[0]))), 1) for i in (1, 3))
-    corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32)
-    return cv2.getPerspectiveTransform(corners, quad.astype(np.float32)), (width, height)
-
-
-def crop(picture: np.ndarray, quad: np.ndarray) -> np.ndarray:
-    to_picture, size = crop_transform(quad)
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    return cv2.warpPerspective(picture, to_picture, size, None, flags, cv2.BORDER_REPLICATE)
 
 
 def is_column(line: np.ndarray) -> bool:

@@ -1,10 +1,8 @@
-"""From a detector's boxes, in any order, to the text in the target's order."""
+"""From a detector's boxes, in any order, to one text in the target's order, as the paper needs."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from common.text.alignment import align
 from common.text.characters import normalize
@@ -49,20 +47,3 @@ def in_target_order(lines: Sequence[str], target: str) -> tuple[str, str]:
     spans = list(zip(align(lines, normalize(target)), lines, strict=True))
     placed = sorted((span.start, span.end, line) for span, line in spans if span)
     return "".join(line for *_, line in placed), "".join(line for span, line in spans if not span)
-
-
-def read_lines(quads: Sequence[np.ndarray], texts: Sequence[str]) -> list[str]:
-    return ["".join(texts[index] for index in line) for line in join_lines(quads)]
-
-
-def split_by_region(lines: Sequence[str], regions: Sequence[str]) -> list[str]:
-    """What was read for each target region, when their places in the picture are unknown."""
-    regions = [normalize(region) for region in regions]
-    target = "".join(regions)
-    reading, _ = in_target_order(lines, target)
-    operations = Levenshtein.editops(target, reading)
-    cuts = [0]
-    for boundary in accumulate(map(len, regions[:-1])):
-        before = [edit.tag for edit in operations if edit.src_pos < boundary]
-        cuts.append(boundary + before.count("insert") - before.count("delete"))
-    return [reading[start:end] for start, end in pairwise([*cuts, len(reading)])]

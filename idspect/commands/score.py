@@ -1,86 +1,100 @@
-"""`idspect score`: many pictures, from a folder or a manifest."""
+"""`idspect score`: many pictures, from a folder or a manifest, and the gate."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
 
-from PIL import Image
+import numpy as np
 from rich.progress import track
 
 from common.console import console
 from common.errors import InputError, require
 from common.io.files import check_is_no_input, streamed
-from common.ocr.pictures import SUFFIXES, to_pil
+from common.io.jobs import Journal
+from common.io.provenance import fingerprint, key_of
+from common.ocr.pictures import SUFFIXES, to_array
 from idspect.judge.inspector import PICTURES_PER_BATCH, Inspector
 from idspect.judge.results import Report
 from idspect.lexicon.table import load_lexicon
 from idspect.manifests import Item, read_folder, read_manifest
 from idspect.reports.html import Inspected, write_html
-from idspect.reports.rows import row_writer
+from idspect.reports.rows import Row, as_row, row_writer
 
-Result = TypeVar("Result")
 PIXELS_PER_BATCH = 32_000_000
+LISTED_PICTURES = 10
 
 
-def _judged(
-    judge: Callable[[list[Image.Image], list], list[Result]], items: Sequence[Item]
-) -> Iterator[tuple[Item, Result | InputError]]:
+def inspected(inspector: Inspector, items: Sequence[Item]) -> Iterator[Report | InputError]:
     """A picture that cannot be read gets its error, and does not stop the others."""
     for batch in _opened(track(items, f"scoring {len(items)} pictures", console=console)):
-        readable = [(item, picture) for item, picture in batch if isinstance(picture, Image.Image)]
-        results = iter(judge([p for _, p in readable], [item.text for item, _ in readable]))
-        for item, picture in batch:
-            yield item, picture if isinstance(picture, InputError) else next(results)
+        readable = [(item, picture) for item, picture in batch if isinstance(picture, np.ndarray)]
+        texts = [item.text or None for item, _ in readable]
+        reports = iter(inspector.inspect_all([picture for _, picture in readable], texts))
+        for _, picture in batch:
+            yield picture if isinstance(picture, InputError) else next(reports)
 
 
-def _opened(items: Iterable[Item]) -> Iterator[list[tuple[Item, Image.Image | InputError]]]:
+def _opened(items: Iterable[Item]) -> Iterator[list[tuple[Item, np.ndarray | InputError]]]:
     """In batches, which hold fewer pictures when those are large."""
-    batch: list[tuple[Item, Image.Image | InputError]] = []
+    batch: list[tuple[Item, np.ndarray | InputError]] = []
     for item in items:
         try:
-            batch.append((item, to_pil(item.image)))
+            batch.append((item, to_array(item.image)))
         except InputError as error:
             batch.append((item, InputError(str(error))))  # without the frames that hold pixels
-        pixels = sum(p.width * p.height for _, p in batch if isinstance(p, Image.Image))
+        pixels = sum(p.size // 3 for _, p in batch if isinstance(p, np.ndarray))
         if len(batch) == PICTURES_PER_BATCH or pixels >= PIXELS_PER_BATCH:
             yield batch
             batch = []
     yield batch
 
 
-def _write_lines(
-    inspector: Inspector, items: Sequence[Item], output: Path | None
-) -> tuple[list[float], list[str]]:
+def _remembered(inspector: Inspector, items: Sequence[Item], output: Path) -> Iterator[Row]:
+    """What an interrupted command had scored is kept, if judge, picture and target are the same."""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    journal = Journal(path := output.with_name(f".{output.name}.journal"))
+    judge = asdict(inspector), fingerprint(*inspector.sources())
+
+    def key(item: Item) -> str:
+        with suppress(OSError):
+            status = item.image.stat()
+            return key_of([judge, item, status.st_size, status.st_mtime_ns])
+        return ""
+
+    keys = list(map(key, items))
+    known = {key for key in keys if key in journal}
+    results = inspected(inspector, [x for x, k in zip(items, keys, strict=True) if k not in known])
+    for item, name in zip(items, keys, strict=True):
+        row = journal[name] if name in known else as_row(item, next(results))
+        if name not in journal and "error" not in row:
+            journal[name] = row
+        yield row
+    path.unlink()
+
+
+def _write_lines(inspector: Inspector, items: Sequence[Item], output: Path | None) -> list[Row]:
     """Line by line, so that an interrupted run keeps what it has scored."""
-    rewards, errors = [], []
-    as_csv = bool(output and output.suffix.lower() == ".csv")
+    as_csv, written = bool(output and output.suffix.lower() == ".csv"), []
     encoding = "utf-8-sig" if as_csv else "utf-8"  # without a BOM, Excel garbles Chinese
+    fresh = map(as_row, items, inspected(inspector, items))
     with streamed(output, encoding) if output else nullcontext(sys.stdout) as file:
         write = row_writer(file, as_csv)
-        for item, result in _judged(inspector.score, items):
-            row: dict = {"image": str(item.image), "text": item.text, "reward": None}
-            if isinstance(result, InputError):
-                row["error"] = str(result)
-                errors.append(str(result))
-            else:
-                row["reward"] = result
-                rewards.append(result)
+        for row in _remembered(inspector, items, output) if output else fresh:
             write(row)
             file.flush()
-    return rewards, errors
+            written.append(row)
+    return written
 
 
-def _write_page(
-    inspector: Inspector, items: Sequence[Item], output: Path
-) -> tuple[list[float], list[str]]:
-    results = list(_judged(inspector.inspect_all, items))
-    inspected = [Inspected(x.image, x.text, r) for x, r in results if isinstance(r, Report)]
+def _write_page(inspector: Inspector, items: Sequence[Item], output: Path) -> list[Row]:
+    results = list(zip(items, inspected(inspector, items), strict=True))
+    entries = [Inspected(x.image, x.text, r) for x, r in results if isinstance(r, Report)]
     errors = [str(result) for _, result in results if isinstance(result, InputError)]
-    write_html(output, inspected, errors, load_lexicon(inspector.lexicon))
-    return [entry.report.reward or 0 for entry in inspected], errors
+    write_html(output, entries, errors, load_lexicon(inspector.lexicon))
+    return [as_row(*result) for result in results]
 
 
 def score(
@@ -89,12 +103,15 @@ def score(
     text: Sequence[str],
     prompts: Path | None,
     output: Path | None,
+    fail_under: float | None = None,
+    require_pass: bool = False,
 ) -> None:
+    require(0 <= (fail_under or 0) <= 1, f"--fail-under must be from 0 to 1, not {fail_under}")
     if source.is_dir():
         items = read_folder(source, text, prompts)
     else:
         require(source.suffix.lower() not in SUFFIXES, "for one picture, use `idspect inspect`")
-        items = read_manifest(source)
+        items = read_manifest(source, needs_targets=False)
         require(
             not text and not prompts, "a manifest has its own targets: drop --text and --prompts"
         )
@@ -104,10 +121,28 @@ def score(
             f"{output}: end it in .jsonl, .csv or .html",
         )
         check_is_no_input(output, [source, prompts])
+    if untargeted := sum(not item.text for item in items):
+        console.print(f"{untargeted} pictures have no target: only their glyphs' form is judged")
     if output and output.suffix.lower() == ".html":
-        rewards, errors = _write_page(inspector, items, output)
+        rows = _write_page(inspector, items, output)
     else:
-        rewards, errors = _write_lines(inspector, items, output)
-    if rewards:
+        rows = _write_lines(inspector, items, output)
+    _conclude(rows, fail_under or 0, require_pass)
+
+
+def _conclude(rows: Sequence[Row], fail_under: float, require_pass: bool) -> None:
+    errors = [row["error"] for row in rows if "error" in row]
+    judged = [row for row in rows if "error" not in row]
+    if rewards := [row["reward"] for row in judged if row["reward"] is not None]:
         console.print(f"mean reward {fmean(rewards):.3f} over {len(rewards)} pictures")
+    console.print(f"{sum(row['passed'] for row in judged)} of {len(judged)} pictures pass")
     require(not errors, "\n".join([f"{len(errors)} pictures could not be read:", *errors]))
+
+    def falls_short(row: Row) -> bool:
+        value = next(x for x in (row["reward"], row["quality"], 1) if x is not None)
+        return value < fail_under or (require_pass and not row["passed"])
+
+    if short := [row["image"] for row in judged if falls_short(row)]:
+        listed = [*short[:LISTED_PICTURES], *["…"] * (len(short) > LISTED_PICTURES)]
+        console.print(f"{len(short)} pictures fall short:", *listed, sep="\n", style="red")
+        raise SystemExit(1)

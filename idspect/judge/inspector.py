@@ -1,183 +1,196 @@
-"""The Inspector: detect the text in a picture, read it twice, and compare it with the target."""
+"""The Inspector: find the target in a picture, and judge each of its characters."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from statistics import fmean
-from typing import Literal, get_args
+from typing import ClassVar, Literal, NamedTuple, get_args
 
-import cv2
-import numpy as np
 import torch
 
 from common.batches import batched
 from common.config.hardware import uses_bf16
 from common.config.run import Precision
 from common.errors import require, require_between
-from common.ocr.engine import TextBox, shared_ocr
-from common.ocr.pictures import ImageLike, crop_transform, to_array
+from common.ocr.engine import shared_ocr
+from common.ocr.matching import Match
+from common.ocr.pictures import ImageLike, to_array
+from common.ocr.search import read_and_match
 from common.text.prompts import Prompt
-from idspect.judge.page import Page
-from idspect.judge.results import FLAGGED_BELOW, Glyph, Report
-from idspect.judge.scoring import Matching, Text, checked_target, graded_reward, ids_reward
-from idspect.lexicon.table import Lexicon, ideographs, load_lexicon
-from idspect.lexicon.trees import differing_components
-from idspect.reader.model import Reader, Reading, find_weights
+from idspect.judge.graded import credits_of, graded_reward, matched_semantic
+from idspect.judge.places import Box
+from idspect.judge.published import published_semantic, published_structure
+from idspect.judge.results import Report
+from idspect.judge.scoring import Matching, Text, checked_regions
+from idspect.judge.verdicts import Judge, Scores, is_text
+from idspect.lexicon.table import TABLE, Lexicon, ideographs, load_lexicon
+from idspect.reader.model import Reader, find_weights
+from idspect.verifier.model import Verifier, find_verifier
 
 PICTURES_PER_BATCH = 16
 Structure = Literal["graded", Matching]
+Images = Sequence[ImageLike] | torch.Tensor
+
+
+class Rewards(NamedTuple):
+    reward: float
+    semantic: float
+    structure: float | None
 
 
 @dataclass
 class Inspector:
+    needs_text: ClassVar = True
+
     reader: str | None = None  # weights, or a run of `idspect train`; None is the shipped reader
     lexicon: str | None = None  # an IDS.TXT, in place of the packaged table
     matching: Structure = "graded"  # "crop" is the paper's F1
-    semantic_weight: float = 0.5  # λ
-    device: str = "cpu"  # of the reader
-    precision: Precision = "auto"  # likewise
+    semantic_weight: float | None = None  # λ; None is 0 for "graded", and else the paper's 0.5
+    device: str = "cpu"
+    precision: Precision = "auto"  # of the reader
+    verifier: str | None = None  # weights from `idspect adapt`; None is the shipped verifier
 
     def __post_init__(self) -> None:
-        require_between(self, 0, 1, "semantic_weight")
+        require_between(self, 0, 1, *["semantic_weight"] * (self.semantic_weight is not None))
         known = get_args(Structure)
         require(self.matching in known, f"matching must be one of {known}")
         require(self.precision in get_args(Precision), "precision must be auto, bf16 or fp32")
         self._device = torch.device(self.device)
-        self._weights = find_weights(self.reader)
+        self._weights = find_weights(self.reader), find_verifier(self.verifier)
         self._lexicon: Lexicon = load_lexicon(self.lexicon)
 
     @cached_property
-    def _reader(self) -> Reader:
-        return Reader.load(self._weights).place(
-            self._device, uses_bf16(self.precision, self._device)
-        )
+    def judge(self) -> Judge:
+        device = self._device
+        reader = Reader.load(self._weights[0]).place(device, uses_bf16(self.precision, device))
+        verifier = Verifier.load(self._weights[1]).to(device)
+        return Judge(shared_ocr(device), reader, verifier, self._lexicon)
+
+    def sources(self) -> list[Path]:
+        """The files that decide a score."""
+        return [*self._weights, Path(self.lexicon or TABLE)]
 
     @property
     def _matching(self) -> Structure:
         """A whole-line reader finds no glyphs that could be graded."""
-        return "crop" if self.matching == "graded" and not self._reader.locator else self.matching
+        is_line_reader = not self.judge.reader.locator
+        return "crop" if self.matching == "graded" and is_line_reader else self.matching
 
-    def score(
-        self, images: Sequence[ImageLike] | torch.Tensor, texts: Sequence[Text]
-    ) -> list[float]:
+    @property
+    def _weight(self) -> float:
+        default = 0 if self._matching == "graded" else 0.5
+        return default if self.semantic_weight is None else self.semantic_weight
+
+    def score(self, images: Images, texts: Sequence[Text]) -> list[float]:
         """The training reward of each picture, λ·semantic + (1 − λ)·structure."""
         _check_counts(images, texts)
-        targets = [checked_target(text) for text in texts]
-        return [self._judge(page)[0] for page in self._look(images, targets, only_score=True)]
+        rewards = []
+        for matches, targets in self.match(images, list(map(checked_regions, texts))):
+            if self._weight == 1:
+                rewards += map(self._semantic, matches, targets)
+            else:
+                scores = self.judge.weigh(matches) if self._matching == "graded" else {}
+                rewards += (x.reward for x in self._rewards(matches, targets, credits_of(scores)))
+        return rewards
 
     def read(self, line_crops: Sequence[ImageLike]) -> list[list[str]]:
         """The IDS tokens in each crop of one line or column, from its pixels alone."""
-        return self._reader.read_tokens([to_array(line) for line in line_crops])
+        return self.judge.reader.read_tokens([to_array(line) for line in line_crops])
 
     def inspect(self, image: ImageLike, text: Text | None = None) -> Report:
         return self.inspect_all([image], [text])[0]
 
-    def inspect_all(
-        self, images: Sequence[ImageLike] | torch.Tensor, texts: Sequence[Text | None]
-    ) -> list[Report]:
+    def inspect_all(self, images: Images, texts: Sequence[Text | None]) -> list[Report]:
         _check_counts(images, texts)
-        targets = ["" if text is None else checked_target(text) for text in texts]
-        return list(map(self._report, self._look(images, targets, only_score=False)))
+        regions, reports = [() if text is None else checked_regions(text) for text in texts], []
+        for matches, targets in self.match(images, regions):
+            scores = self.judge.weigh(matches)
+            asked = [number for number, target in enumerate(targets) if target]
+            parts = [matches[number] for number in asked], [targets[number] for number in asked]
+            rewards = dict(zip(asked, self._rewards(*parts, credits_of(scores)), strict=True))
+            reports += (self._report(x, scores, rewards.get(n)) for n, x in enumerate(matches))
+        return reports
 
     def transcribe(self, image: ImageLike, mark_faults: bool = True) -> str:
         """All the text, with TextPecker's `<#>` in place of each malformed ideograph."""
-        (page,) = self._look([image], [""], only_score=not mark_faults)
-        marks = ["<#>" if self._glyph(*g, None).is_malformed else None for g in page.glyphs]
-        return " ".join(text for line in page.edited(marks) for text in line)
+        (match,), _ = next(self.match([image], [()]))
+        glyphs = self.judge.verdicts(match, {})[1] if mark_faults else {}
+        faults = {(mark.box, mark.symbol) for mark, glyph in glyphs.items() if glyph.is_malformed}
+        lines = (
+            "".join("<#>" if (box, s) in faults else s.text for s in box.spelling.symbols)
+            for box in match.boxes
+        )
+        return " ".join(filter(None, lines))
 
-    def _look(
-        self, images: Sequence[ImageLike] | torch.Tensor, targets: list[str], only_score: bool
-    ) -> Iterator[Page]:
-        for batch in batched(list(zip(images, targets, strict=True)), PICTURES_PER_BATCH):
-            found = shared_ocr().read(to_array(image) for image, _ in batch)
-            uses_reader = [
-                not only_score or (self.semantic_weight < 1 and bool(ideographs(target)))
-                for _, target in batch
-            ]
-            rows = list(zip(found, uses_reader, batch, strict=True))
-            crops = [box.crop for boxes, used, _ in rows if used for box in boxes]
-            read = iter(self._reader.read(crops) if crops else [])
-            pages = [
-                Page(boxes, [next(read) if used else [] for _ in boxes], target, self._lexicon)
-                for boxes, used, (_, target) in rows
-            ]
-            if crops and self._matching == "graded":
-                self._grade(pages)
-            yield from pages
+    def match(
+        self, images: Images, regions: Sequence[Sequence[str]]
+    ) -> Iterator[tuple[list[Match], list[str]]]:
+        """Batch by batch, what was found, and each picture's whole target."""
+        for batch in batched(range(len(regions)), PICTURES_PER_BATCH):
+            pictures, wanted = [to_array(images[n]) for n in batch], [regions[n] for n in batch]
+            yield (
+                read_and_match(self.judge.ocr, pictures, wanted, self.judge.locate),
+                [*map("".join, wanted)],
+            )
 
-    def _grade(self, pages: list[Page]) -> None:
-        """A glyph's credit: the probability of its character's tokens, and of sound strokes."""
-        matched = [
-            (page, number, page.glyphs[number][1], self._lexicon.tokens(character))
-            for page in pages
-            for number, character in enumerate(page.expected)
-            if character
-        ]
-        likelihoods = self._reader.likelihoods([(glyph, tokens) for *_, glyph, tokens in matched])
-        for (page, number, glyph, _), likelihood in zip(matched, likelihoods, strict=True):
-            page.credits[number] = likelihood * self._reader.soundness(glyph)
+    def _semantic(self, match: Match, target: str) -> float:
+        is_graded = self._matching == "graded"
+        return matched_semantic(match) if is_graded else published_semantic(match.boxes, target)
 
-    def _judge(self, page: Page) -> tuple[float, float, float | None]:
-        """Reward, semantic and structure."""
-        semantic = page.semantic(page.texts)
-        if semantic < 1 and page.glyphs and self._matching == "graded":
-            # OCR swaps a rare character for a common one, which is no fault of the picture.
-            lines = page.edited(self._confirmed(page))
-            semantic = max(semantic, page.semantic(list(map("".join, lines))))
-        if not page.characters:
-            return semantic, semantic, None
-        structure, weight = self._structure(page), self.semantic_weight
-        return weight * semantic + (1 - weight) * structure, semantic, structure
+    def _rewards(
+        self, matches: Sequence[Match], targets: Sequence[str], credits: Scores
+    ) -> Iterator[Rewards]:
+        matching, weight = self._matching, self._weight
+        pages = list(zip(matches, targets, strict=True))
+        read = (m.boxes for m, target in pages if matching != "graded" and ideographs(target))
+        tokens = iter(self.judge.reader.read_tokens([box.upright for b in read for box in b]))
+        for match, target in pages:
+            semantic = self._semantic(match, target)
+            if matching == "graded":
+                structure = graded_reward(match, credits)
+            elif ideographs(target):
+                crops = [next(tokens) for _ in match.boxes]
+                structure = published_structure(match.boxes, crops, target, matching, self._lexicon)
+            else:
+                yield Rewards(semantic, semantic, None)
+                continue
+            yield Rewards(weight * semantic + (1 - weight) * structure, semantic, structure)
 
-    def _confirmed(self, page: Page) -> list[str | None]:
-        """For each glyph, its expected character if the reader finds exactly that, and sound."""
-        return [
-            character
-            if character
-            and glyph.tokens == [*self._lexicon.tokens(character)]
-            and self._reader.soundness(glyph) >= FLAGGED_BELOW
-            else None
-            for (_, glyph), character in zip(page.glyphs, page.expected, strict=True)
-        ]
-
-    def _structure(self, page: Page) -> float:
-        if not page.glyphs:
-            return 0.0
-        matching, lines = self._matching, page.lines
-        if matching == "graded":
-            return graded_reward(page.places, page.credits, len(page.characters))
-        if matching == "concatenation":
-            lines = [[index] for index in range(len(page.boxes))]  # in the detector's order
-        crops = [[token for glyph in page.tokens(line) for token in glyph] for line in lines]
-        return ids_reward(crops, page.target, matching, list(map(page.text, lines)), self._lexicon)
-
-    def _report(self, page: Page) -> Report:
-        placed = zip(page.glyphs, page.expected, strict=True)
-        glyphs = [self._glyph(box, reading, expected) for (box, reading), expected in placed]
-        reward, semantic, structure = self._judge(page) if page.target else (None, None, None)
+    def _report(self, match: Match, scores: Scores, rewards: Rewards | None) -> Report:
+        characters, by_mark = self.judge.verdicts(match, scores)
+        glyphs = list(by_mark.values())
         quality = fmean(glyph.quality for glyph in glyphs) if glyphs else None
-        return Report(reward, semantic, structure, quality, page.texts, glyphs)
-
-    def _glyph(self, box: TextBox, reading: Reading, expected: str | None) -> Glyph:
-        corners = reading.box[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(1, 4, 2).astype(np.float32)
-        corners = cv2.perspectiveTransform(corners, crop_transform(box.quad)[0])[0]
-        corners = corners.clip(box.quad.min(0), box.quad.max(0))
-        x0, y0, x1, y1 = map(round, [*corners.min(0).tolist(), *corners.max(0).tolist()])
-        lexicon, tokens = self._lexicon, reading.tokens
-        is_expected = expected and list(lexicon.tokens(expected)) == tokens
-        character = expected if is_expected else lexicon.spelled_by(tokens)
-        wrong = differing_components(expected, tokens, lexicon) if expected else []
-        quality = self._reader.quality(reading, bool(character))
-        return Glyph((x0, y0, x1, y1), expected, tokens, character, quality, wrong)
+        inserted = [
+            p.mark.text for pairs in match.regions for p in pairs if p.mark and not p.expected
+        ]
+        stray = [
+            "".join(" " * mark.starts_word + mark.text for mark in run).strip()
+            for run in filter(is_text, match.stray)
+        ]
+        if rewards:
+            passed = not inserted and all(character.status == "sound" for character in characters)
+        else:
+            passed = not any(glyph.is_malformed for glyph in glyphs)
+        lines = [box.text for box in match.boxes if box.text]
+        numbers = rewards or (None, None, None)
+        return Report(*numbers, quality, lines, glyphs, characters, inserted, stray, passed)
 
     def load(self, prompts: Sequence[Prompt], device: torch.device) -> None:
         """With `__call__`, this makes the Inspector a reward for `poca train`."""
         self._device = device
-        vars(self).pop("_reader", None)
+        vars(self).pop("judge", None)
         self.read([])
 
     def __call__(self, images: torch.Tensor, prompts: Sequence[Prompt]) -> list[float]:
         return self.score(images, [prompt.text for prompt in prompts])
+
+    def explain(
+        self, images: torch.Tensor, prompts: Sequence[Prompt]
+    ) -> list[list[tuple[str, Box | None, str]]]:
+        """Each character with its box and status, for a run's page of rollouts."""
+        reports = self.inspect_all(images, [prompt.text for prompt in prompts])
+        return [[(c.expected, c.box, c.status) for c in report.characters] for report in reports]
 
 
 def _check_counts(images: Sequence | torch.Tensor, texts: Sequence) -> None:

@@ -1,8 +1,21 @@
 """What an inspection finds."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 FLAGGED_BELOW = 0.5
+Status = Literal["sound", "malformed", "wrong", "missing"]
+
+
+@dataclass(frozen=True)
+class Character:
+    """One character of the target."""
+
+    expected: str
+    region: int  # its place among the target's regions
+    box: tuple[int, int, int, int] | None  # x0, y0, x1, y1 in the picture; None if it is missing
+    score: float  # the probability that it is sound
+    status: Status
 
 
 @dataclass(frozen=True)
@@ -10,7 +23,7 @@ class Glyph:
     box: tuple[int, int, int, int]  # x0, y0, x1, y1 in the picture
     expected: str | None  # the target character that belongs here, if any
     ids: list[str]  # the tokens read
-    character: str | None  # the character that they spell, if any
+    character: str | None  # the character that it is, or that its tokens spell
     quality: float  # the probability that it is well formed
     differs: list[str]  # the components of `expected` in whose place something else was read
 
@@ -30,10 +43,18 @@ class Report:
 
     reward: float | None
     semantic: float | None
-    structure: float | None  # None too for a target without ideographs
+    structure: float | None  # by the paper's formulas, None too for a target without ideographs
     quality: float | None  # the glyphs' mean; None if there are none
     lines: list[str]  # as OCR read them
     glyphs: list[Glyph]
+    characters: list[Character]  # in the target's order, spaces aside
+    inserted: list[str]  # characters inside a region, or attached to it, that it does not have
+    stray: list[str]  # other text that no region asked for
+    passed: bool  # all characters are sound and none is inserted; or no glyph is malformed
+
+    @property
+    def faults(self) -> list[Character]:
+        return [character for character in self.characters if character.status != "sound"]
 
     @property
     def scores(self) -> dict[str, float]:

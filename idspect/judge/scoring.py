@@ -1,8 +1,6 @@
-"""IDSpect's two rewards, as functions of what was read."""
+"""The paper's two rewards, as functions of what was read."""
 
-from collections import Counter
 from collections.abc import Sequence
-from math import fsum
 from typing import Literal, get_args
 
 import numpy as np
@@ -11,6 +9,7 @@ from rapidfuzz.distance import Levenshtein
 from common.errors import require
 from common.text.alignment import align, credited, matched_places
 from common.text.characters import normalize
+from common.text.spelling import characters_of
 from common.text.targets import as_regions
 from idspect.lexicon.ids import split_characters
 from idspect.lexicon.table import Lexicon, load_lexicon
@@ -24,15 +23,15 @@ def joined(text: Text) -> str:
     return "".join(as_regions(text))
 
 
-def checked_target(text: Text) -> str:
-    target = joined(text)
-    require(target, "the target text is empty")
-    return target
+def checked_regions(text: Text) -> tuple[str, ...]:
+    regions = as_regions(text)
+    require(any(map(characters_of, regions)), "the target text is empty")
+    return regions
 
 
 def semantic_reward(read_text: Text, target_text: Text) -> float:
     """1 if the target occurs in the reading, else 1 − min(Levenshtein, |target|) / |target|."""
-    target = normalize(checked_target(target_text))
+    target = normalize("".join(checked_regions(target_text)))
     reading = normalize("".join(read_text))
     if target in reading:
         return 1.0
@@ -70,38 +69,6 @@ def ids_reward(
         target, *pieces = _as_strings(wanted, *crops)
         credit = credited(align(pieces, target))
     return 2 * credit / max(len(wanted) + sum(map(len, crops)), 1)
-
-
-def graded_reward(places: Sequence[int | None], credits: Sequence[float], wanted: int) -> float:
-    """The F1 of glyphs and `wanted` target characters, with a credit from 0 to 1 for each match.
-
-    A glyph has its character's place in the target, or None. Of rivals, the best one counts.
-    """
-    best: dict[int, float] = {}
-    for place, credit in zip(places, credits, strict=True):
-        if place is not None:
-            best[place] = max(credit, best.get(place, 0))
-    return 2 * fsum(best.values()) / max(len(places) + wanted, 1)
-
-
-def target_places(
-    lines: Sequence[Sequence[Tokens]], characters: str, lexicon: Lexicon
-) -> list[int | None]:
-    """For each glyph, line after line, which of `characters` most of its tokens align with."""
-    owners = [n for n, character in enumerate(characters) for _ in lexicon.tokens(character)]
-    flat_lines = ([token for glyph in line for token in glyph] for line in lines)
-    target, *pieces = _as_strings(lexicon.decompose(characters), *flat_lines)
-    places: list[int | None] = []
-    for line, piece, span in zip(lines, pieces, align(pieces, target), strict=True):
-        votes: list[Counter[int]] = [Counter() for _ in line]
-        voters = [vote for vote, glyph in zip(votes, line, strict=True) for _ in glyph]
-        for block in Levenshtein.opcodes(piece, target[span.start : span.end]) if span else ():
-            if span and block.tag in ("equal", "replace"):
-                for offset in range(block.src_end - block.src_start):
-                    owner = owners[span.start + block.dest_start + offset]
-                    voters[block.src_start + offset][owner] += 1
-        places += [vote.most_common(1)[0][0] if vote else None for vote in votes]
-    return places
 
 
 def _as_strings(*sequences: Tokens) -> list[str]:

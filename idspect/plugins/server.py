@@ -6,13 +6,14 @@ import binascii
 import io
 import json
 import socket
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 import uvicorn
 from PIL import Image
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
@@ -21,24 +22,38 @@ from common.errors import InputError, require
 from common.ocr.pictures import to_pil
 from idspect.judge.inspector import Inspector
 from idspect.plugins import targets_of
+from idspect.reports.rows import details
 
 MAX_PICTURES, MAX_TOTAL_PIXELS = 1024, 300_000_000  # in one request
 FORMATS = "PNG", "JPEG", "WEBP"
-READ_AT_ONCE, UPLOAD_SECONDS = 4, 60  # other requests wait unread, so memory is bounded
+UPLOAD_SECONDS, MAX_CONNECTIONS = 60, 128
+IN_MEMORY = 2**20  # bytes of an upload; the rest waits on disk, so a slow client holds up no other
 
 
 def create_app(inspector: Inspector, max_bytes: int) -> Starlette:
-    reading, scoring = asyncio.Semaphore(READ_AT_ONCE), asyncio.Lock()
+    scoring = asyncio.Lock()
 
-    def score(body: bytes) -> list[float]:
-        return inspector.score(*_parse(body))
+    def answer(upload: IO[bytes]) -> dict[str, Any]:
+        upload.seek(0)
+        request = _json(upload.read())
+        pictures, targets = _parse(request)
+        if not request.get("detail"):
+            return {"rewards": inspector.score(pictures, targets)}
+        rows = list(map(details, inspector.inspect_all(pictures, targets)))
+        return {"rewards": [row["reward"] for row in rows], "details": rows}
 
     async def compute(request: Request) -> JSONResponse:
         try:
-            async with reading:
-                body = await asyncio.wait_for(request.body(), UPLOAD_SECONDS)
+            with SpooledTemporaryFile(IN_MEMORY) as upload:
+                async with asyncio.timeout(UPLOAD_SECONDS):
+                    async for chunk in request.stream():
+                        upload.write(chunk)
                 async with scoring:
-                    return JSONResponse({"rewards": await run_in_threadpool(score, body)})
+                    if await request.is_disconnected():
+                        raise ClientDisconnect
+                    return JSONResponse(await run_in_threadpool(answer, upload))
+        except ClientDisconnect:
+            return JSONResponse({"error": "the client left"}, 400)
         except TimeoutError:
             return JSONResponse({"error": f"the upload took over {UPLOAD_SECONDS} s"}, 408)
         except InputError as error:
@@ -52,14 +67,19 @@ def create_app(inspector: Inspector, max_bytes: int) -> Starlette:
     return Starlette(routes=routes, max_body_size=max_bytes)
 
 
-def _parse(body: bytes) -> tuple[list[Image.Image], list[tuple[str, ...]]]:
+def _json(body: bytes) -> Any:
     try:
-        request = json.loads(body)
+        return json.loads(body)
     except (ValueError, RecursionError):
         raise InputError("the request is not valid JSON") from None
+
+
+def _parse(request: Any) -> tuple[list[Image.Image], list[tuple[str, ...]]]:
     prompts, encoded = (_strings(request, name) for name in ("prompt", "image"))
     require(len(prompts) == len(encoded), f"{len(encoded)} pictures but {len(prompts)} prompts")
-    targets, pictures, pixels = targets_of(prompts), [], 0
+    texts = request.get("text") or [None] * len(prompts)
+    require(isinstance(texts, list) and len(texts) == len(prompts), "`text` needs one per picture")
+    targets, pictures, pixels = targets_of(prompts, [{"text": x or None} for x in texts]), [], 0
     for number, text in enumerate(encoded, 1):
         try:
             picture = Image.open(io.BytesIO(base64.b64decode(text)), formats=FORMATS)
@@ -90,4 +110,5 @@ def serve(inspector: Inspector, host: str, port: int, max_megabytes: int) -> Non
     inspector.read([])  # bad weights should fail now, not in the first request
     console.print(f"Serving on http://{host}:{listener.getsockname()[1]}")
     app = create_app(inspector, max_megabytes * 2**20)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+    config = uvicorn.Config(app, log_level="warning", limit_concurrency=MAX_CONNECTIONS)
+    uvicorn.Server(config).run([listener])

@@ -72,9 +72,7 @@ class Reading:
     box: np.ndarray  # x0, y0, x1, y1 in the line's crop
     tokens: list[str]
     probability: float  # of the tokens
-    likelihood: float  # as `Reader.likelihoods` would give for these tokens
     verdict: float  # the critic's; infinite if the reader has none
-    memory: Tensor  # the encoder's grid
 
     def refuted(self, is_character: bool) -> float:
         """The probability of tokens that claim to be sound, yet spell no character."""
@@ -99,6 +97,15 @@ def _inference(method: Callable[..., Result]) -> Callable[..., Result]:
             return method(reader, *arguments)
 
     return run
+
+
+def _inside(boxes: np.ndarray, line: np.ndarray) -> np.ndarray:
+    return boxes.astype(int).clip(0, np.tile(line.shape[1::-1], 2) - 1)
+
+
+def _thinned(line: np.ndarray) -> tuple[np.ndarray, float]:
+    scale = min(1, THICKEST_LINE / min(line.shape[:2]))
+    return cv2.resize(line, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), scale
 
 
 class Reader(nn.Module):
@@ -154,7 +161,7 @@ class Reader(nn.Module):
         cuts = [self._cut(line) for line in lines]
         if not any(len(boxes) for boxes, _ in cuts):
             return [[] for _ in lines]
-        decoded = iter(self._read_windows(np.concatenate([windows for _, windows in cuts])))
+        decoded = iter(self.read_windows(np.concatenate([windows for _, windows in cuts])))
         readings = [[Reading(box, *next(decoded)) for box in boxes] for boxes, _ in cuts]
         return [[reading for reading in line if reading.tokens] for line in readings]
 
@@ -162,7 +169,8 @@ class Reader(nn.Module):
         readings = (line for batch in batched(lines, LINES_PER_BATCH) for line in self.read(batch))
         return [[token for reading in line for token in reading.tokens] for line in readings]
 
-    def _read_windows(self, windows: np.ndarray) -> list[tuple]:
+    @_inference
+    def read_windows(self, windows: np.ndarray) -> list[tuple]:
         """The fields of a Reading after its box."""
         decoded: list[tuple] = []
         padded = np.pad(windows, [(0, -len(windows) % ROW_STEP), *[(0, 0)] * 3], "edge")
@@ -177,29 +185,24 @@ class Reader(nn.Module):
                 bias[verdicts > NAME_FAULTS_BELOW, self.ids[FAULT]] = -torch.inf
             rows, log_probs = self.decoder.greedy(memory, bias)
             tokens = [[self.vocabulary[i - 1] for i in row if i != END] for row in rows.tolist()]
-            lengths = (rows != END).sum(1) + 1
-            numbers = log_probs[:, 0].exp(), (log_probs[:, 1] / lengths).exp(), verdicts
-            decoded += zip(tokens, *(column.tolist() for column in numbers), memory, strict=True)
+            decoded += zip(tokens, log_probs.exp().tolist(), verdicts.tolist(), strict=True)
         return decoded[: len(windows)]
 
     @_inference
-    def likelihoods(self, wanted: Sequence[tuple[Reading, Sequence[str]]]) -> list[float]:
-        """For each window and sequence, the geometric mean of its tokens' probabilities."""
-        results = [reading.likelihood for reading, _ in wanted]
-        others = [n for n, (reading, tokens) in enumerate(wanted) if reading.tokens != [*tokens]]
-        for batch in batched(sorted(others, key=lambda n: len(wanted[n][1])), WINDOWS_IN_CACHE):
-            memory = torch.stack([wanted[n][0].memory for n in batch])
-            targets = self.encode_targets([wanted[n][1] for n in batch]).to(memory.device)
+    def weigh(self, windows: np.ndarray, wanted: Sequence[Sequence[str]]) -> Tensor:
+        """[N, 2]: each window's verdict from the critic, and its tokens' mean log-probability."""
+        assert self.critic
+        order, rows = sorted(range(len(wanted)), key=lambda n: len(wanted[n])), []
+        is_cpu = self.decoder.positions.is_cpu
+        for batch in batched(order, WINDOWS_IN_CACHE if is_cpu else WINDOWS_PER_BATCH):
+            padded = [*batch, *[batch[-1]] * (-len(batch) % ROW_STEP)]
+            memory = self.encoder(torch.from_numpy(windows[padded]).to(self.decoder.positions))
+            targets = self.encode_targets([wanted[n] for n in padded]).to(memory.device)
             logits = self.decoder(memory, targets).float()
             surprise = F.cross_entropy(logits.mT, targets, reduction="none").sum(1)
-            means = (-surprise / (targets != PADDING).sum(1)).exp()
-            for number, mean in zip(batch, means.tolist(), strict=True):
-                results[number] = mean
-        return results
-
-    def soundness(self, reading: Reading) -> float:
-        """The probability that the strokes are sound."""
-        return self.critic.probability(reading.verdict) if self.critic else 1.0
+            columns = self.critic(memory.float()), -surprise / (targets != PADDING).sum(1)
+            rows.append(torch.stack(columns, 1)[: len(batch)])
+        return torch.cat(rows)[np.argsort(order)]
 
     def quality(self, reading: Reading, is_character: bool) -> float:
         """The probability that the strokes are sound and make a character."""
@@ -209,15 +212,25 @@ class Reader(nn.Module):
 
     def _cut(self, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         height, width, _ = line.shape
-        vertical = is_column(line)
         if not self.locator:
-            window = line_window(line, self.config.line_width or 0, vertical)
+            window = line_window(line, self.config.line_width or 0, is_column(line))
             return np.array([[0, 0, width, height]]), window
-        scale = min(1, THICKEST_LINE / min(height, width))
-        line = cv2.resize(line, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        locate = self.locator.locate
-        boxes = lying_boxes(locate(lying(line))) if vertical else locate(line)
-        return boxes / scale, glyph_windows(line, boxes, self.config.window)
+        boxes = self.locate(line, is_column(line))
+        return boxes, self.windows(line, boxes)
+
+    @_inference
+    def locate(self, line: np.ndarray, vertical: bool) -> np.ndarray:
+        """Boxes [N, 4] of the ideographs in an upright line or column."""
+        assert self.locator
+        (line, scale), locate = _thinned(line), self.locator.locate
+        return (lying_boxes(locate(lying(line))) if vertical else locate(line)) / scale
+
+    def windows(self, line: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        if width := self.config.line_width:  # each glyph as a line of its own
+            cut = (line[y0 : y1 + 1, x0 : x1 + 1] for x0, y0, x1, y1 in _inside(boxes, line))
+            return np.concatenate([line_window(glyph, width, False) for glyph in cut])
+        line, scale = _thinned(line)
+        return glyph_windows(line, boxes * scale, self.config.window)
 
     def place(self, device: torch.device, bf16: bool) -> "Reader":
         """For inference. The locator and the critic are small, and stay in fp32."""

@@ -66,12 +66,12 @@ class NRTR(nn.Module):
         return self._logits(previous, 0, self._look(memory), None)
 
     def greedy(self, memory: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """Tokens [N, max_tokens], END-padded, and each sequence's log-probability [N, 2].
+        """Tokens [N, max_tokens], END-padded, and each sequence's log-probability [N].
 
-        `bias` [N, classes] is added to the logits. The second log-probability is without it.
+        `bias` [N, classes] is added to the logits.
         """
         tokens = memory.new_full((len(memory), self.max_tokens), END, dtype=torch.long)
-        log_probs = torch.zeros(len(memory), 2, device=memory.device)
+        log_probs = torch.zeros(len(memory), device=memory.device)
         active = torch.arange(len(memory), device=memory.device)
         seen = [[part.float() for part in layer] for layer in self._look(memory)]  # see `attend`
         previous = tokens[:, :1]
@@ -80,9 +80,8 @@ class NRTR(nn.Module):
         for position in range(self.max_tokens):
             logits = self._logits(previous, position, seen, caches)[:, 0].float()
             confidence, previous = (logits + bias[active]).log_softmax(1).max(1, keepdim=True)
-            plain = logits.log_softmax(1).gather(1, previous)
             tokens[active, position] = previous.where(going, END)[:, 0]
-            log_probs[active] += torch.cat([confidence, plain], 1) * going
+            log_probs[active] += (confidence * going)[:, 0]
             going &= previous != END
             size = ROW_STEP * math.ceil(int(going.sum()) / ROW_STEP)
             if not size:

@@ -28,25 +28,32 @@ def print_trees(text: str, lexicon: Lexicon) -> None:
 
 def print_report(report: Report) -> None:
     stdout.print(f"OCR reads: {' / '.join(report.lines) or 'nothing'}")
-    columns = "box", "expected", "read as", "quality", "differs in"
+    columns = "box", "expected", "status", "score", "read as", "differs in"
     table = Table(*columns, Column("components", overflow="fold"))
-    for glyph in report.glyphs:
-        table.add_row(
-            " ".join(map(str, glyph.box)),
-            glyph.expected,
-            glyph.character or "no character",
-            f"{glyph.quality:.2f}",
-            " ".join(glyph.differs),
-            "".join(glyph.ids),
-            style="red" if glyph.is_faulty else None,
-        )
-    if report.glyphs:
+    glyphs = {(glyph.box, glyph.expected): glyph for glyph in report.glyphs}
+    rows: list[tuple] = [(c.box, c.expected, c.status, c.score) for c in report.characters]
+    rows += [
+        (g.box, None, "malformed" if g.is_malformed else "sound", g.quality)
+        for g in report.glyphs
+        if not g.expected
+    ]
+    for box, expected, status, score in rows:
+        cells = [" ".join(map(str, box or ())), expected, status, f"{score:.2f}"]
+        if glyph := box and glyphs.get((box, expected)):
+            cells += glyph.character or "no character", " ".join(glyph.differs), "".join(glyph.ids)
+        table.add_row(*cells, style=None if status == "sound" else "red")
+    if rows:
         stdout.print(table)
-    stdout.print("  ".join(f"{name} {value:.3f}" for name, value in report.scores.items()))
+    for title, texts in ("Inserted", report.inserted), ("Stray", report.stray):
+        if texts and report.characters:
+            stdout.print(f"{title}: {' / '.join(texts)}")
+    numbers = (f"{name} {value:.3f}" for name, value in report.scores.items())
+    stdout.print(*numbers, "passed" if report.passed else "not passed", sep="  ")
 
 
 def print_measures(measures: Mapping[str, Mapping[str, float]]) -> None:
     table = Table("", *(name.replace("_", " ") for name in next(iter(measures.values()))))
     for name, values in measures.items():
-        table.add_row(name, *(f"{value:.3f}" for value in values.values()))
+        cells = (f"{x:.3f}" if isinstance(x, float) else str(x) for x in values.values())
+        table.add_row(name, *cells)
     stdout.print(table)

@@ -20,6 +20,8 @@ def draw_report(image: ImageLike, report: Report, lexicon: Lexicon) -> Image.Ima
     worst = sorted(faulty, key=lambda glyph: glyph.quality)[:EXPLAINED]
     numbered = list(enumerate((glyph for glyph in faulty if glyph in worst), 1))
     caption = "   ".join(f"{name} {value:.2f}" for name, value in report.scores.items())
+    if missing := [fault.expected for fault in report.faults if not fault.box]:
+        caption += f"   missing: {_legible(''.join(missing[:EXPLAINED]))}"
     if len(faulty) > EXPLAINED:
         caption += f"   (the worst {EXPLAINED} of {len(faulty)} faulty glyphs follow)"
     heading = Image.new("RGB", (WIDTH, 40), "white")
@@ -33,10 +35,12 @@ def _marked(picture: Image.Image, report: Report, numbered: list[tuple[int, Glyp
     size = max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)
     marked = picture.resize(size, Image.Resampling.LANCZOS)
     draw = ImageDraw.Draw(marked)
-    for glyph in sorted(report.glyphs, key=lambda glyph: glyph.is_faulty):
-        box = [side * scale + 2 * way for side, way in zip(glyph.box, (-1, -1, 1, 1), strict=True)]
+    boxes = {glyph.box: glyph.is_faulty for glyph in report.glyphs}
+    boxes |= {fault.box: True for fault in report.faults if fault.box}  # letters too
+    for sides in sorted(boxes, key=boxes.__getitem__):
+        box = [side * scale + 2 * way for side, way in zip(sides, (-1, -1, 1, 1), strict=True)]
         draw.rectangle(box, outline="white", width=3)  # on any ground
-        draw.rectangle(box, outline=BAD if glyph.is_faulty else GOOD, width=2)
+        draw.rectangle(box, outline=BAD if boxes[sides] else GOOD, width=2)
     for number, glyph in numbered:
         x, y = glyph.box[0] * scale - 2, max(glyph.box[1] * scale - 20, 0)
         draw.rectangle((x, y, x + 22, y + 18), BAD)
@@ -45,7 +49,8 @@ def _marked(picture: Image.Image, report: Report, numbered: list[tuple[int, Glyp
 
 
 def _explain(picture: Image.Image, number: int, glyph: Glyph, lexicon: Lexicon) -> Image.Image:
-    read = read_tree(glyph.ids)
+    is_other = glyph.character and not glyph.is_malformed
+    read = read_tree(lexicon.tokens(glyph.character or "") if is_other else glyph.ids)
     trees = {f"read as {_legible(glyph.character or 'no character')}": outline(read, lexicon)}
     if glyph.expected:
         titles = [f"expected {_legible(glyph.expected)}", *trees]

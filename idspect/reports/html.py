@@ -26,6 +26,10 @@ class Inspected(NamedTuple):
     text: tuple[str, ...]
     report: Report
 
+    @property
+    def rating(self) -> float:
+        return next(x for x in (self.report.reward, self.report.quality, 1) if x is not None)
+
 
 def write_html(
     path: Path, inspected: Sequence[Inspected], errors: Sequence[str], lexicon: Lexicon
@@ -35,17 +39,15 @@ def write_html(
         draw_report(entry.image, entry.report, lexicon).save(buffer, "JPEG", quality=85)
         return base64.b64encode(buffer.getvalue()).decode()
 
-    ranked = sorted(inspected, key=lambda entry: entry.report.reward or 0)
+    ranked = sorted(inspected, key=lambda entry: entry.rating)
     drawings = list(map(as_jpeg, track(ranked[:DRAWN], "drawing", console=console)))
-    glyphs = [glyph for entry in ranked for glyph in entry.report.glyphs]
     templates = Environment(loader=PackageLoader("idspect", "data"), autoescape=True)
     page = templates.get_template("report.html").render(
         ranked=ranked,
         drawings=drawings,
         errors=errors,
-        mean=fmean(entry.report.reward or 0 for entry in ranked) if ranked else None,
-        glyphs=len(glyphs),
-        faulty=sum(glyph.is_faulty for glyph in glyphs),
+        mean=fmean(entry.rating for entry in ranked) if ranked else None,
+        passed=sum(entry.report.passed for entry in ranked),
     )
     # The machines that score pictures often have no Chinese font.
     font = base64.b64encode(default_face().subset(page)).decode()

@@ -70,5 +70,6 @@ def draw_ink(face: Face, character: str, zoom: int = 1) -> np.ndarray:
 @cache
 def ideograph_box(face: Face) -> Box:
     """One box for all of a face's ideographs, since the ink box of 一 would be a sliver."""
-    rows, columns = np.nonzero(np.max([draw_ink(face, probe) for probe in _PROBE], axis=0) > 100)
+    probes = _PROBE if face.characters.issuperset(_PROBE) else "Hg"  # a Latin face
+    rows, columns = np.nonzero(np.max([draw_ink(face, probe) for probe in probes], axis=0) > 100)
     return columns.min(), rows.min(), columns.max() + 1, rows.max() + 1

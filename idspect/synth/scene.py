@@ -6,29 +6,29 @@ import numpy as np
 
 def paint(ink: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Ink [H, W] to a picture [H, W, 3] of uint8."""
-    ground, colour = _colour_pair(rng)
+    ground, colour = colour_pair(rng)
     contrast = float(np.abs(colour - ground).mean())
     picture = np.full((*ink.shape, 3), ground, np.float32)
     if rng.random() < 0.5:
-        picture += _texture(ink.shape, rng) * contrast * rng.uniform(0.03, 0.22)
+        picture += texture(ink.shape, rng) * contrast * rng.uniform(0.03, 0.22)
     if rng.random() < 0.25:
         _add_clutter(picture, ground, colour, rng)
     if rng.random() < 0.3:
         shade = np.clip(ground + rng.uniform(-1, 0.6) * (colour - ground), 0, 255)
         shade = shade if rng.random() < 0.6 else rng.uniform(0, 255, 3)
-        picture = _blend(picture, np.full_like(picture, shade), _effect(ink, rng))
+        picture = blend(picture, np.full_like(picture, shade), _effect(ink, rng))
     fill = np.full_like(picture, colour)
     if rng.random() < 0.3:
-        fill += _texture(ink.shape, rng) * contrast * rng.uniform(0.05, 0.2)
-    return _blend(picture, fill, ink).clip(0, 255).astype(np.uint8)
+        fill += texture(ink.shape, rng) * contrast * rng.uniform(0.05, 0.2)
+    return blend(picture, fill, ink).clip(0, 255).astype(np.uint8)
 
 
-def _blend(under: np.ndarray, over: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def blend(under: np.ndarray, over: np.ndarray, mask: np.ndarray) -> np.ndarray:
     mask = np.asarray(mask, np.float32)
     return cv2.blendLinear(under, over, 1 - mask, mask)
 
 
-def _colour_pair(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def colour_pair(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     while True:
         greys, colours = rng.uniform(0, 255, (2, 1)), rng.uniform(0, 255, (2, 3))
         pair = greys + (colours - greys) * rng.uniform(0, 1.3, (2, 1)).clip(0, 1)
@@ -36,7 +36,7 @@ def _colour_pair(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
             return pair[0], pair[1]
 
 
-def _texture(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+def texture(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Noise from gradients to grain, mostly in brightness."""
     rows, columns = (2 + np.array(shape) / np.exp(rng.uniform(0.7, 4.5, 2))).astype(int)
     grid = rng.normal(0, 1, (rows, columns, 1)) + rng.normal(0, 0.6, (rows, columns, 3))

@@ -11,10 +11,11 @@ PAD = 24  # room around the line for warps and loose crops
 
 
 def set_line(
-    glyphs: Sequence[Glyph], vertical: bool, rng: np.random.Generator
+    glyphs: Sequence[Glyph], vertical: bool, rng: np.random.Generator, tracking: float = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     """Ink [H, W] in [0, 1] and boxes [N, 4]. A column is set lying down, that is, transposed."""
     gap = rng.uniform(8, 36) if rng.random() < 0.12 else rng.uniform(0, 6)
+    gap *= tracking
     bow = rng.uniform(-7, 7) if rng.random() < 0.1 else 0
     ink = np.zeros((CELL + 2 * PAD, len(glyphs) * (CELL + int(gap) + 1) + 3 * PAD), np.uint8)
     boxes, x = [], float(PAD)

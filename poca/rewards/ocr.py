@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -14,9 +14,10 @@ from common.errors import require
 from common.ocr.easy_ocr import EasyOcr
 from common.ocr.engine import Ocr, shared_ocr
 from common.ocr.pictures import to_array
-from common.ocr.reading_order import read_lines, split_by_region
+from common.ocr.search import read_and_match
 from common.text.characters import describe, ned, normalize
 from common.text.prompts import Prompt
+from common.text.spelling import as_asked
 
 LISTED_TARGETS = 10
 
@@ -28,6 +29,8 @@ _shared_easy_ocr = cache(EasyOcr)
 class OcrReward:
     """The mean NED of the target's lines."""
 
+    needs_text: ClassVar = True
+
     engine: Literal["rapidocr", "easyocr"] = "rapidocr"
     weights: str | None = None  # a folder with EasyOCR's weights, in place of the download
 
@@ -38,7 +41,7 @@ class OcrReward:
     @property
     def ocr(self) -> Ocr:
         is_easy = self.engine == "easyocr"
-        return _shared_easy_ocr(self.weights, self._device) if is_easy else shared_ocr()
+        return _shared_easy_ocr(self.weights, self._device) if is_easy else shared_ocr(self._device)
 
     def load(self, prompts: Sequence[Prompt], device: torch.device) -> None:
         self._device = device
@@ -55,14 +58,17 @@ class OcrReward:
     def read_regions(self, images: Tensor, prompts: Sequence[Prompt]) -> list[list[str]]:
         """For each picture, the reading of each target line."""
         pictures = [to_array(image) for image in images]
-        found = self.ocr.read(pictures, [prompt.polygons for prompt in prompts])
-        readings = []
-        for boxes, prompt in zip(found, prompts, strict=True):
-            texts = [box.text for box in boxes]
-            if not prompt.polygons:
-                texts = split_by_region(read_lines([box.quad for box in boxes], texts), prompt.text)
-            readings.append(texts)
-        return readings
+        placed = [n for n, prompt in enumerate(prompts) if prompt.polygons]
+        found = self.ocr.read([pictures[n] for n in placed], [prompts[n].polygons for n in placed])
+        readings = {
+            number: list(map(as_asked, (box.text for box in boxes), prompts[number].text))
+            for number, boxes in zip(placed, found, strict=True)
+        }
+        free = [number for number in range(len(prompts)) if number not in readings]
+        texts = [prompts[number].text for number in free]
+        matches = read_and_match(self.ocr, [pictures[number] for number in free], texts)
+        readings.update(zip(free, (match.readings for match in matches), strict=True))
+        return [readings[number] for number in range(len(prompts))]
 
     def __call__(self, images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
         readings = zip(self.read_regions(images, prompts), prompts, strict=True)

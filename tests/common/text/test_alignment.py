@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz.distance import Levenshtein
 
-from common.ocr.reading_order import in_target_order, read_lines, split_by_region
+from common.ocr.reading_order import in_target_order, join_lines
 from common.text.alignment import Span, align, assign, candidate_spans, credited, end_costs
 
 pieces = st.text("abc", min_size=1, max_size=6)
@@ -49,6 +49,10 @@ def box(x, y, width, height):
     return np.array([[x, y], [x + width, y], [x + width, y + height], [x, y + height]], float)
 
 
+def read_lines(quads, texts):
+    return ["".join(texts[index] for index in line) for line in join_lines(quads)]
+
+
 @given(st.permutations(range(6)))
 def test_boxes_join_by_geometry_whatever_their_order(order):
     boxes = [
@@ -72,8 +76,3 @@ def test_short_lines_above_each_other_are_no_column():
 
 def test_lines_take_the_targets_order_also_when_it_repeats():
     assert in_target_order(["AB", "AB", "xy", "CD"], "ab cd ab") == ("abcdab", "xy")
-
-
-def test_regions_get_their_own_reading():
-    lines = ["24H", "zzz", "Grand", "0pening"]
-    assert split_by_region(lines, ["Grand Opening", "欢迎", "24h"]) == ["grand0pening", "", "24h"]

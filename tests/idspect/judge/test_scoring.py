@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from common.errors import InputError
 from common.text.characters import gb2312
 from idspect import decompose, ids_reward, semantic_reward
-from idspect.judge.scoring import graded_reward
+from idspect.judge.graded import combined
 
 phrases = st.text(gb2312(1), min_size=1, max_size=5)
 
@@ -87,5 +87,13 @@ def test_every_longtext_target_scores_one_against_itself(shared_data):
 
 
 def test_the_graded_reward_by_hand():
-    # Two glyphs claim the first character, one is stray, and the third character is missing.
-    assert graded_reward([0, 0, 1, None], [0.5, 0.9, 0.6, 1], 3) == pytest.approx(2 * 1.5 / 7)
+    mean, worst, stray = (1 + 0.8 + 0.25 * 0.2) / 2.25, 1 - 0.15 * 0.2, 1 - 0.4 * 1 / 3.25
+    assert combined([1, 0.8, 0.2], [1, 1, 0.25], 1) == pytest.approx(mean * worst * stray)
+    assert combined([1] * 199 + [0], [1] * 200, 0) < 0.85
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=30), st.floats(0, 1), st.floats(0, 50))
+def test_the_graded_reward_never_rises_as_a_credit_falls_or_stray_text_comes(credits, by, stray):
+    weights = [1] * len(credits)
+    worse = combined([credits[0] * by, *credits[1:]], weights, stray)
+    assert 0 <= worse <= combined(credits, weights, 0) + 1e-12 <= 1 + 1e-12

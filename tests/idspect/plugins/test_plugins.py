@@ -1,5 +1,6 @@
 import base64
 import io
+import socket
 import sys
 import threading
 import time
@@ -143,3 +144,24 @@ def test_best_of_keeps_the_best_text():
         pictures = map(Image.open, sorted(Path(str(tries)).iterdir()))
         scores.append(np.array(Inspector().score(list(pictures), texts)))
     assert (scores[1] > scores[0] - 0.01).all() and (scores[1] - scores[0]).mean() > 0.03
+
+
+def test_the_server_takes_a_text_and_gives_the_detail_on_request(client):
+    picture = encoded(draw_text({(40, 60): "欢迎"}))
+    request = {"prompt": ["“再见”", "“欢迎”"], "text": [["欢迎光"], None], "image": [picture] * 2}
+    answer = client.post("/compute", json=request | {"detail": True}).json()
+    assert answer["rewards"] == client.post("/compute", json=request).json()["rewards"]
+    lacking, whole = answer["details"]
+    assert whole["passed"] and [(x["expected"], x["status"]) for x in lacking["faults"]] == [
+        ("光", "missing")
+    ]
+
+
+def test_stalled_clients_hold_up_no_other(client):
+    stalled = [socket.create_connection(("127.0.0.1", client.base_url.port)) for _ in range(6)]
+    for connection in stalled:
+        connection.sendall(b"POST /compute HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n{")
+    answer = client.post("/compute", json={"prompt": [], "image": []}, timeout=30)
+    for connection in stalled:
+        connection.close()
+    assert answer.json() == {"rewards": []}

@@ -1,6 +1,5 @@
 import json
 import signal
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -59,7 +58,7 @@ def test_cached_decoding_equals_the_parallel_pass(random_reader):
     spoken = (tokens == END).cumsum(1) - (tokens == END).int() == 0  # up to and with the END
     assert len(spoken.sum(1).unique()) > 2  # sequences left the batch at different times
     assert torch.equal(predicted[spoken], tokens[spoken])
-    torch.testing.assert_close(confidence.where(spoken, 1).prod(1), log_probs[:, 0].exp())
+    torch.testing.assert_close(confidence.where(spoken, 1).prod(1), log_probs.exp())
 
 
 def test_the_loss_in_parts_equals_the_loss_at_once(random_reader):
@@ -142,12 +141,17 @@ def test_eval_takes_a_manifest_of_crops():
     )
 
 
-def test_likelihoods_from_decoding_equal_those_of_a_second_pass():
-    reader, line = Reader.load(), draw_text({(4, 0): "欢迎光临"}, (170, 60)).resize((40, 14))
-    (readings,) = reader.read([np.array(line)])
-    reused = reader.likelihoods([(reading, reading.tokens) for reading in readings])
-    again = reader.likelihoods([(replace(r, tokens=[]), r.tokens) for r in readings])
-    assert reused == pytest.approx(again, abs=1e-5) and min(reused) < 0.9999
+def test_weighing_the_tokens_that_were_read_gives_their_probability():
+    reader, line = (
+        Reader.load(),
+        np.array(draw_text({(4, 0): "欢迎光临"}, (170, 60)).resize((60, 21))),
+    )
+    (readings,) = reader.read([line])
+    windows = reader.windows(line, np.array([reading.box for reading in readings]))
+    verdicts, means = reader.weigh(windows, [reading.tokens for reading in readings]).T.tolist()
+    assert verdicts == pytest.approx([reading.verdict for reading in readings], abs=1e-3)
+    whole = [np.exp(mean * (len(r.tokens) + 1)) for mean, r in zip(means, readings, strict=True)]
+    assert whole == pytest.approx([reading.probability for reading in readings], abs=0.02)
 
 
 def test_a_study_of_readers_gives_one_table():

@@ -54,6 +54,12 @@ def test_ocr_reads_each_line_in_its_own_region(signs):
     assert OcrReward()(signs[0][[1, 1]], prompts) == [1, 0]
 
 
+def test_a_region_is_read_without_its_neighbours_and_with_what_runs_on():
+    image = to_tensor(sign(["SALE", "ends Sunday"]))[None]
+    assert OcrReward()(image, [Prompt("", ("SALE",))]) == [1]
+    assert OcrReward().read_regions(image, [Prompt("", ("Sun", "sale"))]) == [["Sunday", "sale"]]
+
+
 def test_blank_and_noisy_pictures_score_zero():
     noise = torch.rand(3, 96, 96, generator=torch.Generator().manual_seed(0))
     images = torch.stack([torch.ones_like(noise), torch.zeros_like(noise), noise])
@@ -119,7 +125,8 @@ def test_easyocr_reads_as_it_does_on_its_own(tmp_path, monkeypatch):
     assert ours.recognize([picture]) == [(text, pytest.approx(confidence))]
 
     monkeypatch.setattr(ours._reader, "detect", lambda picture: ([[[1, 9, 2, 5]]], [[]]))
-    assert ours.detect(picture)[0].tolist() == [[1, 2], [9, 2], [9, 5], [1, 5]]
+    ((band,),) = ours.detect([picture], "quick")
+    assert band.outline == pytest.approx(np.array([[1, 2], [9, 2], [9, 5], [1, 5]]), abs=1e-4)
 
 
 def test_glyph_correlation_is_one_for_the_true_glyphs_only():

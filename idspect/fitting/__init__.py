@@ -1,0 +1,1 @@
+"""Making the verifier: its repainter, its examples, its training and its adaptation."""

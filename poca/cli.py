@@ -39,6 +39,9 @@ def sample(
     base: Annotated[bool, Option("--base", help="Draw without the run's adapter.")] = False,
     size: Annotated[str | None, Option(metavar="WxH", help="For prompts without one.")] = None,
     best_of: Annotated[int, Option(min=1, help="Draw this many, and keep the best text.")] = 1,
+    repair: Annotated[
+        int, Option(min=0, metavar="N", help="Redraw the faulty characters, up to N times.")
+    ] = 0,
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as generator.hint=12.")
     ] = None,
@@ -58,7 +61,7 @@ def sample(
     run = Path(runs[0]) if runs else None
     adapter = adapter_folder(run, best, step) if run and not base else None
     settings = [*(overrides or []), *([f"shapes=[{size}]"] if size else [])]
-    sample(run, adapter, prompt, prompts, output, seed, settings, best_of)
+    sample(run, adapter, prompt, prompts, output, seed, settings, best_of, repair)
 
 
 @app.command()

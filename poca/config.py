@@ -83,6 +83,19 @@ class RolloutConfig:
 
 
 @dataclass
+class GradientConfig:
+    """A reward's own gradient, as a term of the loss."""
+
+    reward: str = "ocr"
+    weight: float = 1.0
+    hold: float = 10.0  # the weight of the velocity's squared change outside the text
+
+    def __post_init__(self) -> None:
+        require_positive(self, "weight", prefix="gradient.")
+        require_between(self, 0, 10**6, "hold", prefix="gradient.")
+
+
+@dataclass
 class EvaluationConfig:
     count: int = 256  # prompts held out, at most
     share: float = 0.2  # of `prompts`, at most
@@ -131,6 +144,9 @@ class PolicyConfig(RunConfig):
     advantage: Component = field(default_factory=lambda: {TARGET: "poca.pareto.GroupAdvantage"})
     objective: Component = field(default_factory=lambda: {TARGET: "poca.objectives.Clipped"})
 
+    credit_by_place: bool = False  # for the rewards that say where they were earned
+    gradient: GradientConfig | None = None
+
     lr: float = 3e-4
     weight_decay: float = 1e-4
     max_grad_norm: float = 1.0
@@ -150,7 +166,7 @@ class PolicyConfig(RunConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "prompts_per_step", "lr", "max_grad_norm")
-        require_between(self, 2, 4096, "group_size")
+        require_between(self, 1 if self.gradient else 2, 4096, "group_size")
         require_positive(self, "ema_every")
         require(0 <= (self.ema_decay or 0) < 1, "ema_decay must be from 0 to below 1")
         needed = -(-self.trainer.ranks // self.group_size)
@@ -167,6 +183,14 @@ class PolicyConfig(RunConfig):
         require(
             self.difficulty_reward in (None, "all", *names),
             f"difficulty_reward must be all or one of {', '.join(names)}",
+        )
+        require(
+            not self.gradient or self.gradient.reward in names,
+            f"gradient.reward must be one of {', '.join(names)}",
+        )
+        require(
+            self.group_size > 1 or (len(names) == 1 and not self.credit_by_place),
+            "with group_size=1 only the gradient teaches: drop other rewards and credit_by_place",
         )
         optional = "max_prompts", "rollouts_every", "micro_batch"
         require_positive(self, *(n for n in optional if getattr(self, n) not in (None, "auto")))

@@ -18,7 +18,9 @@ CANCELLED = 1e-4  # a sum of standardised rewards that varies less is their roun
 
 
 class Advantage(Protocol):
-    """May also have `selected(rewards)`, the mask P whose size divides a group's loss."""
+    """May also have `selected(rewards)`, the mask P whose size divides a group's loss, and
+    `leverage(rewards)`, which credit by place needs.
+    """
 
     def __call__(self, rewards: Tensor) -> Tensor:
         """[prompts, group, rewards] to [prompts, group]."""
@@ -67,6 +69,18 @@ def advantages(
     return torch.where(keep, total, 0).to(torch.promote_types(rewards.dtype, torch.float32))
 
 
+def leverage(
+    rewards: Tensor, method: Method = "pareto", weights: Sequence[float] | None = None
+) -> Tensor:
+    """[..., G, K]: what each standardised reward is multiplied by on its way into `advantages`."""
+    scores = standardized(rewards)
+    weighting = _weighting(scores, weights)
+    spread = (scores @ weighting).std(-1, correction=0, keepdim=True)
+    # Where the sum is flat, its parts may still differ from place to place.
+    spread = torch.where(spread > CANCELLED * weighting.abs().max(), spread, weighting.norm())
+    return (selection(rewards, method, weights) / spread)[..., None] * weighting
+
+
 def _weighting(scores: Tensor, weights: Sequence[float] | None) -> Tensor:
     weighting = scores.new_tensor([1.0] * scores.shape[-1] if weights is None else weights)
     require(
@@ -99,3 +113,6 @@ class GroupAdvantage:
 
     def selected(self, rewards: Tensor) -> Tensor:
         return selection(rewards, self.method, self.weights)
+
+    def leverage(self, rewards: Tensor) -> Tensor:
+        return leverage(rewards, self.method, self.weights)

@@ -150,6 +150,14 @@ class Judges:
             not (objective.renoises and config.rollout.shared_noise),
             "this objective rolls out without noise, so it needs rollout.shared_noise=false",
         )
+        require(
+            not config.credit_by_place or hasattr(advantage, "leverage"),
+            "credit_by_place needs an advantage that has `leverage`",
+        )
+        require(
+            not config.gradient or hasattr(rewards[config.gradient.reward], "loss"),
+            "gradient.reward must have a `loss`, as idspect.Inspector does",
+        )
         measures = _build_all(config.evaluation.measures, "evaluation.measures")
         return cls(rewards, measures, advantage, objective)
 

@@ -98,7 +98,7 @@ def _views(claims: Sequence[Claim]) -> Tensor:
 def _ocr_clues(claims: Sequence[Claim], frames: Tensor, ocr: Ocr) -> tuple[Tensor, Tensor]:
     """[N, 3]: the character's log-odds against all others, and against the blank too; if it won."""
     logs = ocr.log_probabilities(frames)
-    forms = torch.tensor([_form_ids(claim.character) for claim in claims], device=logs.device)
+    forms = torch.tensor([form_ids(claim.character) for claim in claims], device=logs.device)
     ours = logs.gather(1, forms).masked_fill(forms == 0, -torch.inf).logsumexp(1)
     blank = logs[:, 0].clone()
     others = logs.scatter(1, forms, -torch.inf)  # the blank too, since id 0 pads the forms
@@ -109,7 +109,7 @@ def _ocr_clues(claims: Sequence[Claim], frames: Tensor, ocr: Ocr) -> tuple[Tenso
 
 
 @cache
-def _form_ids(character: str) -> list[int]:
+def form_ids(character: str) -> list[int]:
     ids = sorted(filter(None, map(_ids().get, accepted(character))))[: MOST_FORMS - 1]
     return ids + [0] * (MOST_FORMS - len(ids))
 

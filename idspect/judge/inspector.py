@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import ClassVar, Literal, NamedTuple, get_args
@@ -13,12 +13,15 @@ from common.batches import batched
 from common.config.hardware import uses_bf16
 from common.config.run import Precision
 from common.errors import require, require_between
-from common.ocr.engine import shared_ocr
+from common.ocr.engine import Ocr, shared_ocr
 from common.ocr.matching import Match
 from common.ocr.pictures import ImageLike, to_array
 from common.ocr.search import read_and_match
+from common.places import Patch
 from common.text.prompts import Prompt
+from idspect.judge.credit import placed
 from idspect.judge.graded import credits_of, graded_reward, matched_semantic
+from idspect.judge.gradient import text_loss
 from idspect.judge.places import Box
 from idspect.judge.published import published_semantic, published_structure
 from idspect.judge.results import Report
@@ -84,14 +87,22 @@ class Inspector:
 
     def score(self, images: Images, texts: Sequence[Text]) -> list[float]:
         """The training reward of each picture, λ·semantic + (1 − λ)·structure."""
+        return list(map(float, self._score(images, texts, by_place=False)))
+
+    def _score(self, images: Images, texts: Sequence[Text], by_place: bool) -> list[float]:
         _check_counts(images, texts)
-        rewards = []
+        rewards: list[float] = []
         for matches, targets in self.match(images, list(map(checked_regions, texts))):
             if self._weight == 1:
                 rewards += map(self._semantic, matches, targets)
-            else:
-                scores = self.judge.weigh(matches) if self._matching == "graded" else {}
-                rewards += (x.reward for x in self._rewards(matches, targets, credits_of(scores)))
+                continue
+            scores = self.judge.weigh(matches) if self._matching == "graded" else {}
+            credits = credits_of(scores)
+            for match, (reward, *_) in zip(
+                matches, self._rewards(matches, targets, credits), strict=True
+            ):
+                has_places = by_place and self._matching == "graded"
+                rewards.append(placed(reward, match, scores, credits) if has_places else reward)
         return rewards
 
     def read(self, line_crops: Sequence[ImageLike]) -> list[list[str]]:
@@ -183,7 +194,20 @@ class Inspector:
         self.read([])
 
     def __call__(self, images: torch.Tensor, prompts: Sequence[Prompt]) -> list[float]:
-        return self.score(images, [prompt.text for prompt in prompts])
+        """With the graded reward, each number is a `Placed`."""
+        return self._score(images, [prompt.text for prompt in prompts], by_place=True)
+
+    def loss(
+        self,
+        images: Sequence[torch.Tensor],
+        patches: Sequence[Sequence[Patch]],
+        seeds: Sequence[int],
+    ) -> torch.Tensor:
+        """[N], with gradients, from the patches that `__call__` found."""
+        judge = self.judge
+        require(judge.reader.critic, "the reward's gradient needs a reader that knows damage")
+        ocr = judge.ocr if judge.ocr.device.type != "cpu" else _torch_ocr()
+        return text_loss(images, patches, seeds, judge.reader, ocr, self._lexicon)
 
     def explain(
         self, images: torch.Tensor, prompts: Sequence[Prompt]
@@ -191,6 +215,11 @@ class Inspector:
         """Each character with its box and status, for a run's page of rollouts."""
         reports = self.inspect_all(images, [prompt.text for prompt in prompts])
         return [[(c.expected, c.box, c.status) for c in report.characters] for report in reports]
+
+
+@cache
+def _torch_ocr() -> Ocr:
+    return Ocr(in_torch=True)
 
 
 def _check_counts(images: Sequence | torch.Tensor, texts: Sequence) -> None:

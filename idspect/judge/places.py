@@ -68,9 +68,13 @@ class LocatedBox(TextBox):
         height = len(self.crop)
         return np.array([height - y1, x0, height - y0, x1]) if self.is_column else extent
 
+    def in_picture_at(self, along: np.ndarray, across: np.ndarray) -> np.ndarray:
+        """[..., 2]: from pixels of the crop to those of the picture."""
+        height, width, _ = self.crop.shape
+        band = self.band
+        return band.points(along * band.length / width, across * band.thickness / height)
+
     def in_picture(self, symbol: Symbol) -> Box:
-        scale = np.divide([self.band.length, self.band.thickness], self.crop.shape[1::-1])
-        along, across = (self.extents[symbol][[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2) * scale).T
-        corners = self.band.points(along, across).clip(0)
+        corners = self.in_picture_at(*self.extents[symbol][[[0, 2, 2, 0], [1, 1, 3, 3]]]).clip(0)
         x0, y0, x1, y1 = map(round, [*corners.min(0).tolist(), *corners.max(0).tolist()])
         return x0, y0, x1, y1

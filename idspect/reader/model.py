@@ -191,18 +191,24 @@ class Reader(nn.Module):
     @_inference
     def weigh(self, windows: np.ndarray, wanted: Sequence[Sequence[str]]) -> Tensor:
         """[N, 2]: each window's verdict from the critic, and its tokens' mean log-probability."""
-        assert self.critic
         order, rows = sorted(range(len(wanted)), key=lambda n: len(wanted[n])), []
         is_cpu = self.decoder.positions.is_cpu
         for batch in batched(order, WINDOWS_IN_CACHE if is_cpu else WINDOWS_PER_BATCH):
-            padded = [*batch, *[batch[-1]] * (-len(batch) % ROW_STEP)]
-            memory = self.encoder(torch.from_numpy(windows[padded]).to(self.decoder.positions))
-            targets = self.encode_targets([wanted[n] for n in padded]).to(memory.device)
-            logits = self.decoder(memory, targets).float()
-            surprise = F.cross_entropy(logits.mT, targets, reduction="none").sum(1)
-            columns = self.critic(memory.float()), -surprise / (targets != PADDING).sum(1)
-            rows.append(torch.stack(columns, 1)[: len(batch)])
+            rows.append(
+                self.weigh_ink(torch.from_numpy(windows[batch]), [wanted[n] for n in batch])
+            )
         return torch.cat(rows)[np.argsort(order)]
+
+    def weigh_ink(self, windows: Tensor, wanted: Sequence[Sequence[str]]) -> Tensor:
+        """`weigh` for one batch, with gradients."""
+        assert self.critic
+        padded = [min(row, len(wanted) - 1) for row in range(len(wanted) + -len(wanted) % ROW_STEP)]
+        memory = self.encoder(windows[padded].to(self.decoder.positions))
+        targets = self.encode_targets([wanted[row] for row in padded]).to(memory.device)
+        logits = self.decoder(memory, targets).float()
+        surprise = F.cross_entropy(logits.mT, targets, reduction="none").sum(1)
+        columns = self.critic(memory.float()), -surprise / (targets != PADDING).sum(1)
+        return torch.stack(columns, 1)[: len(wanted)]
 
     def quality(self, reading: Reading, is_character: bool) -> float:
         """The probability that the strokes are sound and make a character."""

@@ -2,6 +2,8 @@
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
 from common.ocr.pictures import lying
 
@@ -28,15 +30,17 @@ def line_window(picture: np.ndarray, width: int, vertical: bool) -> np.ndarray:
 
 
 def _ink_channel(windows: np.ndarray) -> np.ndarray:
-    """Project on the colour axis of most variance, with the middle brighter than the rim.
+    return ink_channel(torch.from_numpy(windows).float()).numpy()
 
-    The network then spends nothing on colours, and red on equally bright green stays visible.
+
+def ink_channel(windows: Tensor) -> Tensor:
+    """[N, H, W, 3] in [0, 255], projected on the colour axis of most variance: [N, 1, H, W].
+
+    The middle comes out brighter than the rim. The network then spends nothing on colours, and red
+    on equally bright green stays visible.
     """
-    count, height, width, _ = windows.shape
-    pixels = windows.reshape(count, height * width, 3).astype(np.float32)
-    pixels -= np.full((1, height * width), 1 / (height * width), np.float32) @ pixels
-    variances, axes = np.linalg.eigh(pixels.swapaxes(1, 2) @ pixels / (height * width))
-    ink = (pixels @ axes[..., -1:]).reshape(count, height, width)
-    polarity = np.where(ink[:, 3:-3, 3:-3].sum((1, 2)) < 0, -1, 1)
-    scale = polarity / (np.sqrt(variances[:, -1].clip(0)) + 4)
-    return (ink * scale[:, None, None]).astype(np.float32)[:, None]
+    pixels = (windows - windows.mean((1, 2), keepdim=True)).flatten(1, 2)
+    axes = torch.linalg.eigh(pixels.detach().mT @ pixels.detach())[1][..., -1:]
+    ink = (pixels @ axes).view(len(windows), 1, *windows.shape[1:3])
+    polarity = torch.where(ink[..., 3:-3, 3:-3].sum((1, 2, 3), keepdim=True) < 0, -1, 1)
+    return ink * polarity / ((ink.square().mean((1, 2, 3), keepdim=True) + 1e-6).sqrt() + 4)

@@ -20,7 +20,8 @@ from common.text.prompts import Prompt
 from poca.config import PolicyConfig
 from poca.datasets.builtin import open_prompts
 from poca.parts import Drawing, load_run_config
-from poca.policy.rollout import Request
+from poca.policy.repair import Judge, judged, repair
+from poca.policy.rollout import Policy, Request
 from poca.training.evaluation import fixed_requests
 
 TEXT_JUDGE = {TARGET: "idspect.Inspector"}
@@ -35,6 +36,7 @@ def sample(
     seed: int,
     overrides: Sequence[str],
     best_of: int,
+    rounds: int,
 ) -> None:
     config = (
         load_run_config(run, overrides) if run else load_config(PolicyConfig, overrides, "poca")
@@ -49,27 +51,41 @@ def sample(
     else:
         prompts = [drawing.prepare(Prompt.from_row({"prompt": prompt}, needs_text=False))]
         paths = [output or Path("picture.png")]
-    require(best_of == 1 or all(x.text for x in prompts), "--best-of needs prompts with text")
+    needs_judge = best_of > 1 or rounds > 0
+    require(
+        not needs_judge or all(x.text for x in prompts),
+        "--best-of and --repair need prompts with text",
+    )
 
     with TemporaryDirectory() as cache:
         policy = drawing.load_trained(prompts, Path(cache), default_device(config.trainer), adapter)
         output = output or _cleared(folder if prompts_file else paths[0])
-        judge = build(dict(TEXT_JUDGE), "--best-of") if best_of > 1 else None
+        judge = build(dict(TEXT_JUDGE), "the judge") if needs_judge else None
+        if judge:
+            judge.load(prompts, policy.loading.device)
         jobs = list(zip(fixed_requests(prompts, seed), paths, strict=True))
         batches = batched_by(
             jobs, max(config.batch_size // best_of, 1), lambda job: job[0].prompt.size
         )
         for batch in track(batches, "drawing", console=console, disable=len(batches) == 1):
             tries = [_retry(request, number) for request, _ in batch for number in range(best_of)]
-            parts = batched(tries, config.batch_size)
-            images = torch.cat([policy.pictures(part, policy.evaluation).cpu() for part in parts])
-            scores = (
-                judge(images, [request.prompt for request in tries]) if judge else [0] * len(tries)
-            )
-            winners = torch.tensor(scores).view(-1, best_of).argmax(1)
-            for number, (winner, (_, path)) in enumerate(zip(winners, batch, strict=True)):
-                save_picture(to_pil(images[number * best_of + winner].nan_to_num()), path)
+            requests = [request for request, _ in batch]
+            if judge:
+                images = _best(policy, judge, tries, best_of, rounds, config.batch_size)
+            else:
+                images = list(policy.pictures(requests, policy.evaluation).nan_to_num())
+            for image, (_, path) in zip(images, batch, strict=True):
+                save_picture(to_pil(image), path)
     console.print(f"Wrote {output}")
+
+
+def _best(
+    policy: Policy, judge: Judge, tries: list[Request], best_of: int, rounds: int, batch_size: int
+) -> list[torch.Tensor]:
+    parts = batched(tries, batch_size)
+    drawn = [x for part in parts for x in judged(policy, judge, part, policy.latents(part))]
+    winners = [max(rivals, key=lambda x: x.placed) for rivals in batched(drawn, best_of)]
+    return [picture.image for picture in repair(policy, judge, winners, rounds)]
 
 
 def _cleared(path: Path) -> Path:

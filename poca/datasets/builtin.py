@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
+from string import ascii_lowercase
 
 from common.errors import InputError, require
 from common.seeds import pick, rng_for, seed_for
@@ -80,11 +81,17 @@ def common_characters(held_out: bool) -> list[str]:
     return [c for c in gb2312(1) if (seed_for("builtin", c) % 5 == 0) == held_out]
 
 
-def _characters(held_out: bool, count: int, lines: int = 1) -> list[Prompt]:
-    """Lines of four random characters, which no language model can guess."""
+def _characters(held_out: bool, count: int, lines: int = 1, length: int = 4) -> list[Prompt]:
+    """Lines of random characters, which no language model can guess."""
     alphabet, rng = common_characters(held_out), rng_for("builtin characters", held_out)
-    texts = ["".join(pick(rng, alphabet) for _ in range(4)) for _ in range(count * lines)]
+    texts = ["".join(pick(rng, alphabet) for _ in range(length)) for _ in range(count * lines)]
     return [sign(*texts[first : first + lines]) for first in range(0, len(texts), lines)]
+
+
+def _letters(held_out: bool, count: int) -> list[Prompt]:
+    """Lines of random letters, so long that they are drawn small."""
+    rng = rng_for("builtin letters", held_out)
+    return [sign("".join(pick(rng, ascii_lowercase) for _ in range(10))) for _ in range(count)]
 
 
 BUILTIN: dict[str, Callable[[], list[Prompt]]] = {
@@ -94,6 +101,11 @@ BUILTIN: dict[str, Callable[[], list[Prompt]]] = {
     "held-out-characters": partial(_characters, held_out=True, count=256),
     "character-pairs": partial(_characters, held_out=False, count=2000, lines=2),
     "held-out-character-pairs": partial(_characters, held_out=True, count=128, lines=2),
+    # Twenty glyphs, for generator.width=320.
+    "long-characters": partial(_characters, held_out=False, count=2000, lines=2, length=10),
+    "held-out-long-characters": partial(_characters, held_out=True, count=64, lines=2, length=10),
+    "letters": partial(_letters, held_out=False, count=2000),
+    "held-out-letters": partial(_letters, held_out=True, count=128),
 }
 
 

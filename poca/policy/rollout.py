@@ -16,6 +16,7 @@ from torch import Tensor
 from common.config.hardware import has_fp8
 from common.console import console
 from common.errors import require
+from common.places import Placed
 from common.processes import is_first_process
 from common.seeds import seed_for
 from common.text.prompts import Prompt
@@ -23,9 +24,12 @@ from poca.config import PolicyConfig
 from poca.generators import Conditions, Generator, Loading
 from poca.objectives import Step
 from poca.policy.adapter import Adapter
+from poca.policy.cells import Cells
 from poca.policy.compiling import compile_blocks, repeated_blocks
 from poca.policy.lora_files import LoraFile
 from poca.samplers import Sampler
+
+REDRAW_FROM = 0.85  # the least noise level at which a glyph's strokes are chosen anew
 
 
 class Request(NamedTuple):
@@ -59,6 +63,11 @@ class Trajectory:
     request: Request
     steps: dict[int, Step]  # those that train
     branch: int | None  # the first step with fresh noise
+    final: Tensor  # the picture's latent
+    cells: Cells
+    # Once it is judged, for teaching by the glyph:
+    local_advantage: Tensor | None = None  # added to the picture's; it fits the latent
+    placed: Placed | None = None  # by the reward whose gradient trains
 
     def origin(self, index: int) -> Hashable:
         """Equal for trajectories that enter step `index` in the same state."""
@@ -67,7 +76,8 @@ class Trajectory:
     def to(self, device: torch.device) -> "Trajectory":
         """A copy, so that a row does not bring its whole batch along when it is pickled."""
         move = partial(Tensor.to, device=device, copy=True)
-        return replace(self, steps={i: Step(*map(move, step)) for i, step in self.steps.items()})
+        steps = {index: Step(*map(move, step)) for index, step in self.steps.items()}
+        return replace(self, steps=steps, final=move(self.final))
 
 
 class Policy:
@@ -139,6 +149,28 @@ class Policy:
         return batch.decode(batch.advance(batch.start(), range(denoising.steps)))
 
     @torch.no_grad()
+    def latents(self, requests: Sequence[Request]) -> Tensor:
+        """Those of evaluation's pictures."""
+        batch = _Batch(self, requests, self.evaluation)
+        return batch.advance(batch.start(), range(self.evaluation.steps))
+
+    @torch.no_grad()
+    def decode(self, requests: Sequence[Request], latents: Tensor) -> Tensor:
+        return self.sized(requests[0].prompt, self.evaluation)[0].decode(latents).float()
+
+    @torch.no_grad()
+    def redraw(self, requests: Sequence[Request], latents: Tensor, masks: Tensor) -> Tensor:
+        """Noise the latents and denoise them again. Outside the masks they end as they began."""
+        batch = _Batch(self, requests, self.evaluation)
+        levels, noise = batch.schedule.tolist(), batch.fresh_noise(0)
+        first = max(sum(level >= REDRAW_FROM for level in levels) - 1, 0)
+        redrawn = torch.lerp(latents, noise, levels[first])
+        for index in range(first, self.evaluation.steps):
+            kept = torch.lerp(latents, noise, levels[index])
+            redrawn = batch.advance(torch.lerp(kept, redrawn, masks), [index])
+        return torch.lerp(latents, redrawn, masks)
+
+    @torch.no_grad()
     def forks(self, starts: Sequence[Request], branch: int) -> Iterator[tuple[Request, Fork]]:
         """What all requests with one start share."""
         batch = _Batch(self, starts, self.rollout)
@@ -169,15 +201,18 @@ class Policy:
         for index in sorted(trained) if renoise else ():
             noised = torch.lerp(latents, batch.fresh_noise(index), float(batch.schedule[index]))
             steps[index] = Step(noised, batch.predict(noised, index), latents)
+        images = batch.decode(latents)
         trajectories = [
             Trajectory(
                 request,
                 {index: Step(*(part[row] for part in step)) for index, step in steps.items()},
                 None if renoise else branch,
+                latents[row],
+                Cells(latents.shape[1:], *images.shape[:1:-1]),
             )
             for row, request in enumerate(requests)
         ]
-        return trajectories, batch.decode(latents)
+        return trajectories, images
 
     def replay(self, trajectories: Sequence[Trajectory], index: int) -> tuple[Step, Tensor]:
         """Step `index` of each trajectory, and the velocity that the network predicts there now."""

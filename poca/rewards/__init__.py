@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from common.errors import InputError, require
+from common.places import Placed
 from common.text.prompts import Prompt
 
 
@@ -17,7 +18,10 @@ class Reward(Protocol):
     - `load(prompts, device)`, which is called once before any scoring;
     - `needs_text = True`, to be spared the prompts without text;
     - `explain(images, prompts)`, giving each target character with its box and status;
-    - `may_change`, the names of its settings that may differ when a run resumes.
+    - `may_change`, the names of its settings that may differ when a run resumes;
+    - `loss(images, patches, seeds)`, a differentiable loss [N] on the patches that it placed.
+
+    Its numbers may be `common.places.Placed`.
     """
 
     def __call__(self, images: Tensor, prompts: Sequence[Prompt]) -> Sequence[float] | Tensor:
@@ -35,22 +39,32 @@ def judged_by(rewards: Mapping[str, Reward], prompts: Sequence[Prompt]) -> Tenso
 
 
 def score(rewards: Mapping[str, Reward], images: Tensor, prompts: Sequence[Prompt]) -> Tensor:
-    """[N, rewards], on the CPU. One that does not apply is 0, and so is flat in its group.
+    """[N, rewards], on the CPU."""
+    return torch.tensor(score_rows(rewards, images, prompts)).view(len(prompts), len(rewards))
+
+
+def score_rows(
+    rewards: Mapping[str, Reward], images: Tensor, prompts: Sequence[Prompt]
+) -> list[list[float]]:
+    """Each picture's rewards. One that does not apply is 0, and so is flat in its group.
 
     A picture that is not finite, as a diverged model draws, gets NaN.
     """
     judged, is_finite = judged_by(rewards, prompts), images.isfinite().flatten(1).all(1).cpu()
-    scores = torch.where(is_finite[:, None], torch.zeros(judged.shape), torch.nan)
+    scores = torch.where(is_finite[:, None], torch.zeros(judged.shape), torch.nan).tolist()
     for column, (name, reward) in enumerate(rewards.items()):
         if rows := (judged[:, column] & is_finite).nonzero().flatten().tolist():
             chosen = images if len(rows) == len(prompts) else images[rows]
-            scores[rows, column] = _call(name, reward, chosen, [prompts[row] for row in rows])
+            values = _call(name, reward, chosen, [prompts[row] for row in rows])
+            for row, value in zip(rows, values, strict=True):
+                scores[row][column] = value
     return scores
 
 
-def _call(name: str, reward: Reward, images: Tensor, prompts: Sequence[Prompt]) -> Tensor:
+def _call(name: str, reward: Reward, images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
     try:
-        values = torch.as_tensor(reward(images, prompts), dtype=torch.float32).cpu()
+        given = reward(images, prompts)
+        values = torch.as_tensor(given, dtype=torch.float32).cpu()
     except torch.OutOfMemoryError:
         raise
     except Exception as error:
@@ -61,4 +75,4 @@ def _call(name: str, reward: Reward, images: Tensor, prompts: Sequence[Prompt]) 
         values.shape == (len(prompts),),
         f"the reward {name} gave shape {list(values.shape)} for {len(prompts)} pictures",
     )
-    return values
+    return [x if isinstance(x, Placed) else y for x, y in zip(given, values.tolist(), strict=True)]

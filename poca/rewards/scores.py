@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from common.errors import InputError, StepFailed
 from common.ocr.pictures import to_array
 from common.text.prompts import Prompt
-from poca.rewards import Reward, score
+from poca.rewards import Reward, score_rows
 
 THUMBNAIL_SIDE = 16
 
@@ -21,7 +21,7 @@ THUMBNAIL_SIDE = 16
 class Verdict(NamedTuple):
     """All that is kept of a picture. None of it is on the accelerator."""
 
-    rewards: list[float]
+    rewards: list[float]  # some may be `Placed`
     thumbnail: np.ndarray
     picture: np.ndarray | None
 
@@ -52,7 +52,7 @@ class Scores:
 
     @torch.no_grad()
     def _judge(self, images: Tensor, prompts: Sequence[Prompt], shown: list[bool]) -> list[Verdict]:
-        rows = score(self._rewards, images, prompts).tolist()
+        rows = score_rows(self._rewards, images, prompts)
         images = images.nan_to_num()  # of a run that has diverged
         pictures = [to_array(x) if kept else None for x, kept in zip(images, shown, strict=True)]
         return list(map(Verdict, rows, thumbnails(images), pictures))

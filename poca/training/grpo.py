@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from common.errors import StepFailed
+from common.places import Placed
 from common.text.prompts import Prompt
 from common.training.curriculum import BINS
 from common.training.ranks import failing_together, gather, my_turns, rank_count, sum_gradients
@@ -21,6 +22,13 @@ from poca.training.fronts import save_groups
 from poca.training.memory import largest_batch
 from poca.training.metrics import diversity, group_metrics
 from poca.training.module import PolicyModule
+from poca.training.places import (
+    advantage_maps,
+    change_outside_text,
+    judges_loss,
+    local_scores,
+    mapped_loss,
+)
 from poca.training.plan import Hands, Plan, Sample, levelled
 
 DRIFT_GROUPS = 2  # one sample of each is compared with the starting model
@@ -48,6 +56,8 @@ class GRPO(PolicyModule):
         rewards = torch.tensor(rows).unflatten(0, (len(prompts), -1))  # [prompts, group, rewards]
         advantages, selected = self.choose(rewards)  # [prompts, group]
         with self.means.timing("update"):
+            with failing_together():
+                self.place(trajectories, verdicts, rewards)
             for groups, hands in zip(plan.groups, plan.updates, strict=True):
                 weights = torch.zeros_like(advantages)
                 weights[groups] = sample_weights(selected[groups])
@@ -105,6 +115,31 @@ class GRPO(PolicyModule):
         selected = advantage.selected(rewards) if hasattr(advantage, "selected") else True
         return advantage(rewards), finite.expand(rewards.shape[:2]) & selected
 
+    def place(
+        self, trajectories: Trajectories, verdicts: Mapping[Sample, Verdict], rewards: Tensor
+    ) -> None:
+        """Tell each trajectory where in its picture the rewards were earned."""
+        config, judges = self.config, self.judges
+        leverage = judges.advantage.leverage(rewards.nan_to_num()) if config.credit_by_place else 0  # type: ignore[attr-defined]
+        for sample, trajectory in trajectories.items():
+            for column, name in enumerate(judges.rewards):
+                group = [
+                    verdicts[Sample(sample.group, member)].rewards[column]
+                    for member in range(config.group_size)
+                ]
+                placed = [x for x in group if isinstance(x, Placed) and x.places]
+                if len(placed) < len(group) or not rewards[sample.group].isfinite().all():
+                    continue
+                if config.gradient and name == config.gradient.reward:
+                    trajectory.placed = placed[sample.member]
+                if config.credit_by_place:
+                    local = local_scores(placed, sample.member, trajectory.cells)
+                    local, known = (
+                        float(leverage[*sample, column]) * local,
+                        trajectory.local_advantage,
+                    )
+                    trajectory.local_advantage = local if known is None else known + local
+
     def backpropagate(
         self,
         plan: Plan,
@@ -114,15 +149,22 @@ class GRPO(PolicyModule):
         weights: Tensor,
     ) -> None:
         """Of the samples that add to the loss. The others cost no pass."""
-        needs_all = bool(self.config.kl_weight or self.judges.objective.renoises)
-        teaches = ((weights != 0) & ((advantages != 0) | needs_all)).numpy()
+        config = self.config
+        needs_all = bool(
+            config.kl_weight or config.credit_by_place or self.judges.objective.renoises
+        )
+        teaches = (
+            ((weights != 0) & ((advantages != 0) | needs_all)) | bool(config.gradient)
+        ).numpy()
+        count = sum(len(batch) for hand in hands for batch in hand)
         hands = self.level(plan.chosen(hands, teaches.__getitem__), trajectories)
-        self.means.add({"update/samples": teaches.sum()})
+        self.means.add({"update/samples": sum(len(batch) for hand in hands for batch in hand)})
         with failing_together():
             for samples, is_real in my_turns(hands, filler=list(trajectories)[:1]):
                 places = tuple(zip(*samples, strict=True))
                 terms = advantages[places].float(), weights[places].float() * is_real
-                logged = self.backward_pass([trajectories[s] for s in samples], *terms)
+                own = [trajectories[sample] for sample in samples]
+                logged = self.backward_pass(own, *terms, is_real / count)
                 for values in logged if is_real else []:
                     self.means.add({f"update/{name}": value for name, value in values.items()})
 
@@ -138,29 +180,45 @@ class GRPO(PolicyModule):
         return even
 
     def backward_pass(
-        self, samples: Sequence[Trajectory], advantage: Tensor, weight: Tensor
+        self, samples: Sequence[Trajectory], advantage: Tensor, weight: Tensor, share: float = 0
     ) -> list[dict[str, Tensor]]:
-        """Returns what to log of each trained step."""
+        """`share` is a sample's in the gradient's term. Returns what to log of each step."""
         advantage, weight, logged = advantage.to(self.device), weight.to(self.device), []
         for index in samples[0].steps:
             loss, values = self.loss(samples, index, advantage)
+            loss = loss * weight
+            if gradient := self.config.gradient:
+                taught = values["judge_loss"] + gradient.hold * values["change_outside_text"]
+                loss = loss + share * gradient.weight * taught
             # Not manual_backward, on which DDP would reduce every micro-batch.
             # `apply_gradients` adds up the ranks' gradients once.
-            ((loss * weight).sum() / len(samples[0].steps)).backward()
+            (loss.sum() / len(samples[0].steps)).backward()
             logged.append({name: value.detach() for name, value in values.items()})
         return logged
 
     def loss(
         self, samples: Sequence[Trajectory], index: int, advantage: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        policy, kl_weight = self.policy, self.config.kl_weight
-        if kl_weight:
+        policy, kl_weight, gradient = self.policy, self.config.kl_weight, self.config.gradient
+        if kl_weight or gradient:
             with torch.no_grad(), policy.adapter.as_at_the_start():
                 _, reference = policy.replay(samples, index)
         step, velocity = policy.replay(samples, index)
-        _, schedule = policy.sized(samples[0].request.prompt, policy.rollout)
-        transition = policy.sampler, schedule, index
-        loss, logged = self.judges.objective.loss(step, velocity, advantage, *transition)
+        generator, schedule = policy.sized(samples[0].request.prompt, policy.rollout)
+
+        def objective(predicted: Tensor, advantage: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+            transition = policy.sampler, schedule, index
+            return self.judges.objective.loss(step, predicted, advantage, *transition)
+
+        if self.config.credit_by_place:
+            loss, logged = mapped_loss(objective, velocity, advantage_maps(samples, advantage))
+        else:
+            loss, logged = objective(velocity, advantage)
+        if gradient:
+            reward = self.judges.rewards[gradient.reward]
+            clean = step.latents - float(schedule[index]) * velocity
+            logged["judge_loss"] = judges_loss(reward, generator, samples, clean, index)
+            logged["change_outside_text"] = change_outside_text(samples, velocity - reference)
         if kl_weight:
             logged["kl"] = mean_square(velocity - reference)
             loss = loss + kl_weight * logged["kl"]
@@ -201,6 +259,9 @@ class GRPO(PolicyModule):
         if broken := [name for name, ok in zip(names, finite.all(0), strict=True) if not ok]:
             self.warn(f"{', '.join(broken)} gave a non-finite reward, so its group is left out")
         usable, judged = finite.all(1), judged_by(self.judges.rewards, plan.prompts)
+        if self.config.group_size == 1:  # nothing is compared
+            self.means.add({f"reward/{names[0]}": rewards[usable & judged[:, 0]]})
+            return
         looks = np.stack([verdicts[sample].thumbnail for sample in plan.requests])
         variety = diversity(looks.reshape(*rewards.shape[:2], -1))
         self.means.add({"groups/non_finite": ~usable, "groups/diversity": variety})

@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 
 .PHONY: setup train-poca train-idspect train-ids-reader pretrain-generator fonts garbling lexicon
-.PHONY: lettering train-verifier test lint ablations notebooks try-wheel bench gpu-check
+.PHONY: train-glyphs lettering train-verifier test lint ablations notebooks try-wheel bench gpu-check
 
 setup: $(READY)
 
@@ -18,6 +18,9 @@ train-poca: $(READY)
 
 train-idspect: $(READY)
 	$(BIN)/poca train idspect $(ARGS)
+
+train-glyphs: $(READY)
+	$(BIN)/poca train glyphs $(ARGS)
 
 train-ids-reader: $(READY)
 	$(BIN)/idspect train $(ARGS)
@@ -52,6 +55,8 @@ ablations: fonts
 	$(BIN)/poca ablate poca $(ARGS)
 	$(BIN)/idspect ablate frequencies $(ARGS)
 	$(BIN)/poca ablate idspect $(ARGS)
+	$(BIN)/poca ablate glyphs $(ARGS)
+	$(BIN)/poca ablate places $(ARGS)
 
 notebooks: $(READY)
 	mkdir -p build/notebooks

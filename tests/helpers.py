@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from PIL import Image, ImageDraw
@@ -13,6 +14,7 @@ from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 from common.config.loading import load_config
+from common.places import Patch, Place, Placed
 from common.runs.log import read_metrics
 from common.text.fonts import default_face
 from poca.config import PolicyConfig
@@ -51,6 +53,24 @@ def brightness(images, prompts):
 
 def contrast(images, prompts):
     return images.std((1, 2, 3))
+
+
+def placed_brightness(images, prompts):
+    return [Placed(x, [Place(None, x)]) for x in brightness(images, prompts).tolist()]
+
+
+class BrightLeftDarkRight:
+    """A reward with a loss."""
+
+    def __call__(self, images, prompts):
+        height, width = images.shape[2:]
+        patch = Patch(np.array([[(0, y), (width, y)] for y in (0, height)]), "A")
+        scores = (-self.loss(images, None, None)).tolist()
+        return [Placed(x, [Place(None, x)], patches=[patch]) for x in scores]
+
+    def loss(self, images, patches, seeds):
+        halves = (image.chunk(2, 2) for image in images)
+        return torch.stack([right.mean() - left.mean() for left, right in halves])
 
 
 def constant(images, prompts, value=1.0):

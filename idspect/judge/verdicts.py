@@ -46,7 +46,7 @@ class Finding(NamedTuple):
     critic: float
 
     def chance_over(self, asked: "Finding") -> float:
-        """That the glyph is this character, in clean strokes, and not the one that was asked for."""
+        """That the glyph is this character, in clean strokes, and not the one asked for."""
         lead = self.head - asked.head + self.spelling - asked.spelling
         lead += min(OCR_BIAS - asked.ocr, MOST_DOUBT) + math.log(RIVAL_PRIOR)
         return math.prod(0.5 + math.tanh(odds / 2) / 2 for odds in (lead, self.head, self.critic))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from common.config.parts import TARGET
 from common.console import console, warn
 from common.errors import InputError, OutOfMemory, require
 from common.processes import is_first_process
@@ -19,6 +20,7 @@ from common.runs.folder import (
     stored_setting,
 )
 from common.runs.report import draw_report, print_before_after
+from common.text.characters import is_ideograph
 from common.training.curriculum import Curriculum
 from common.training.harness import fit
 from poca.config import PolicyConfig, default_rewards
@@ -105,6 +107,8 @@ def _check_prompts(config: PolicyConfig, data: PromptData, judges: Judges) -> li
         )
         notes.append(f"{which}; only the picture rewards judge them")
     best_by = config.evaluation.best_by
+    if config.gradient:
+        _check_is_judged_by_another(config, data)
     require(
         judged_by(judges.measures, data.held_out)[:, list(judges.measures).index(best_by)].any()
         if best_by in judges.measures
@@ -113,6 +117,24 @@ def _check_prompts(config: PolicyConfig, data: PromptData, judges: Judges) -> li
         "or set evaluation.best_by to a picture measure",
     )
     return notes
+
+
+def _check_is_judged_by_another(config: PolicyConfig, data: PromptData) -> None:
+    """A gradient fools its own judge sooner than GRPO does."""
+    assert config.gradient
+    teacher, best_by = config.rewards[config.gradient.reward] or {}, config.evaluation.best_by
+    chooser = config.evaluation.measures.get(best_by) or {}
+    require(
+        chooser.get(TARGET) != teacher[TARGET],
+        f"evaluation.best_by is {best_by}, whose gradient trains; choose by another judge",
+    )
+    letters = (c for x in data.prompts for c in "".join(x.text) if not is_ideograph(c))
+    is_by_ocr = best_by in ("ned", "sen_acc") and teacher[TARGET].startswith("idspect")
+    if is_by_ocr and any(map(str.isalnum, letters)):
+        warn(
+            f"for letters and digits, {best_by} comes from the OCR that gave a gradient. "
+            "Set evaluation.best_by to another judge, as qwen-glyphs does"
+        )
 
 
 def _panels(names: Sequence[str]) -> dict[str, str]:

@@ -36,4 +36,4 @@ def test_a_step_along_the_gradient_makes_a_text_likelier(in_torch):
 
     line = to_tensor(SIGN)[None, :, :48].to(in_torch.device).requires_grad_()
     (gradient,) = torch.autograd.grad(before := surprise(line), line)
-    assert surprise(line - 0.01 * gradient.sign()) < 0.9 * before
+    assert surprise(line - 0.01 * gradient.sign()) < before - 0.1

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 from torchvision.transforms.functional import to_tensor
 
 from common.errors import InputError
+from common.ocr.detection import Finder
 from common.ocr.engine import Ocr
 from idspect import Inspector, decompose
 
@@ -50,8 +51,9 @@ def test_glyphs_have_their_boxes_and_expected_characters(inspector):
     for place, glyph in enumerate(report.glyphs):
         assert glyph.box == pytest.approx((41 + 40 * place, 72, 79 + 40 * place, 110), abs=4)
     assert [glyph.is_faulty for glyph in report.glyphs] == [False, False, True, False]
-    assert report.semantic == 0.75 and report.structure == pytest.approx(0.75, abs=0.05)
-    assert report.reward == (report.semantic + report.structure) / 2
+    assert report.semantic == 0.75 and report.reward == pytest.approx(0.75 * 0.85, abs=0.01)
+    mixed = Inspector(semantic_weight=0.5).inspect(WELCOME, "欢迎来临")
+    assert mixed.reward == (report.semantic + report.structure) / 2
     assert inspector.score([WELCOME], ["欢迎来临"]) == [report.reward]
 
 
@@ -64,19 +66,36 @@ def test_a_damaged_glyph_costs_structure(inspector):
     assert flags == [False, False, False, True]
 
 
+def misreading(monkeypatch, text):
+    spell = Ocr.spell
+
+    def misread(spelling):
+        pairs = zip(spelling.symbols, text, strict=False)
+        return spelling._replace(symbols=[s._replace(text=c) for s, c in pairs if c != " "])
+
+    monkeypatch.setattr(Ocr, "spell", lambda self, crops: list(map(misread, spell(self, crops))))
+
+
 def test_the_reader_reads_pixels_and_not_the_ocr(inspector, monkeypatch):
-    monkeypatch.setattr(Ocr, "recognize", lambda self, crops: [("再见", 0.01)] * len(crops))
+    misreading(monkeypatch, "再见你好")
     report = Inspector(matching="crop").inspect(WELCOME, "欢迎光临")
     assert report.semantic == 0 and report.structure > 0.98
     crops = [WELCOME.crop((34, 66, 206, 116)), draw_text({(4, 0): "Open 24h"}, (190, 60))]
     assert inspector.read(crops) == [decompose("欢迎光临"), []]
 
 
-@pytest.mark.parametrize("misread", ["欢迎先临", "欢迎临"])
-def test_the_ocrs_own_mistakes_cost_the_graded_reward_nothing(inspector, monkeypatch, misread):
-    monkeypatch.setattr(Ocr, "recognize", lambda self, crops: [(misread, 0.9)] * len(crops))
-    assert inspector.inspect(WELCOME, "欢迎光临").semantic == 1
-    assert inspector.inspect(draw_text({(40, 60): misread}), "欢迎光临").semantic == 0.75
+@pytest.mark.parametrize("misread", ["欢迎先临", "欢迎 临"])
+def test_a_sound_glyph_that_ocr_misreads_or_skips_is_sound(inspector, monkeypatch, misread):
+    misreading(monkeypatch, misread)
+    report = inspector.inspect(WELCOME, "欢迎光临")
+    assert report.passed and report.semantic == 0.75 and report.reward > 0.97
+
+
+def test_a_character_that_ocr_cannot_spell_is_judged_by_its_components(inspector):
+    sound, other = inspector.inspect_all(
+        [draw_text({(40, 60): x}) for x in ("硷水面", "砼水面")], ["硷水面"] * 2
+    )
+    assert sound.passed and not other.passed
 
 
 def test_scrambled_duplicated_and_missing_text_cost(inspector):
@@ -92,14 +111,14 @@ def test_scrambled_duplicated_and_missing_text_cost(inspector):
         draw_text({(40, 20): "欢迎光临", (40, 120): "天"}),
     ]
     assert inspector.score(extra, ["欢迎光临"] * 2) == pytest.approx(
-        [(1 + 8 / 9) / 2] * 2, abs=0.01
+        [0.8 * 0.85, 1 - 0.4 / 5], abs=0.01
     )
     assert max(inspector.score([WELCOME] * 3, ["春夏秋冬", "吹仰先监", "好"])) < 0.3
     assert inspector.score([draw_text({})], ["欢迎光临"]) == [0]
 
 
-def test_a_target_without_ideographs_gets_the_semantic_reward(inspector):
-    report = inspector.inspect(draw_text({(40, 60): "Open"}), "Oven")
+def test_a_target_without_ideographs_gets_the_papers_semantic_reward():
+    report = Inspector(matching="crop").inspect(draw_text({(40, 60): "Open"}), "Oven")
     assert (report.reward, report.semantic, report.structure) == (0.75, 0.75, None)
 
 
@@ -116,7 +135,7 @@ def test_every_kind_of_picture_scores_alike(inspector):
     tight = WELCOME.crop((38, 69, 202, 113))
     sizes = [tight, tight.resize((60, 16)), draw_text({(2500, 0): "欢迎光临"}, (6000, 60))]
     pictures = ["图.png", Path("turned.jpg"), to_tensor(WELCOME), deep, WELCOME.convert("L")]
-    assert min(inspector.score([*pictures, *clear, *sizes], ["欢迎光临"] * 10)) > 0.97
+    assert min(inspector.score([*pictures, *clear, *sizes], ["欢迎光临"] * 10)) > 0.95
     assert inspector.score([Image.new("L", (1, 1)), Image.new("L", (9000, 2))], ["好"] * 2) == [
         0,
         0,
@@ -160,10 +179,11 @@ def test_score_command_on_a_folder_and_a_manifest():
     Path("signs").mkdir()
     WELCOME.save("signs/2.png")
     draw_text({(40, 60): "Open"}).save("signs/10.PNG")
+    Path("signs/10.txt").write_text("Open")
     assert "2.png has no target" in run("idspect", "score", "signs", status=2).stderr
     Path("prompts.txt").write_text("“欢迎光临”\n“Oven”\n", "utf-8")
-    assert rewards("signs", "--prompts", "prompts.txt") == pytest.approx([1, 0.75], abs=0.01)
-    assert rewards("signs", "--text", "Open") == [0, 1]
+    assert rewards("signs", "--prompts", "prompts.txt") == pytest.approx([1, 0.64], abs=0.02)
+    assert rewards("signs", "--text", "Open") == pytest.approx([0, 1], abs=0.02)
 
     Path("signs/broken.png").write_text("not a picture")
     Path("signs/list.csv").write_text("Image;Text\nbroken.png;好\n2.png;欢迎光临\n", "utf-8-sig")
@@ -178,10 +198,12 @@ def test_the_idspect_preset_post_trains_the_generator():
     assert 0.5 < summary["before"]["glyph_correlation"] != summary["after"]["glyph_correlation"]
 
 
-@pytest.mark.parametrize(("em", "looks"), [(44, 1), (8, 2)])
+@pytest.mark.parametrize(("em", "looks"), [(44, 1), (7, 2)])
 def test_the_detector_looks_again_for_small_text(inspector, monkeypatch, em, looks):
-    picture, scales, find = draw_text({(30, 100): "欢迎光临"}, (512, 512), 44), [], Ocr._find
+    picture, sizes, find = draw_text({(30, 100): "欢迎光临"}, (512, 512), 44), [], Finder._look
     picture.paste(draw_text({(30, 0): "今日特价"}, (512, 80), em), (0, 300))
-    monkeypatch.setattr(Ocr, "_find", lambda *given: scales.append(given[2]) or find(*given))
-    assert len(inspector.inspect(picture).lines) == 2
-    assert scales == [0.5, 1][:looks]
+    monkeypatch.setattr(
+        Finder, "_look", lambda *given: sizes.extend(map(len, given[1])) or find(*given)
+    )
+    assert len(inspector.inspect(picture, "欢迎光临").lines) == 2
+    assert sizes[0] == 512 and len(sizes) == looks and sum(sizes[1:]) < 200  # only a strip

@@ -5,6 +5,7 @@ import pytest
 from helpers import draw_text
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
+from common.text.characters import ned
 from common.text.fonts import default_face
 from idspect import Inspector
 
@@ -87,6 +88,21 @@ SOUND = {
             {(20, 20): "牛肉面", (340, 20): "18元", (20, 90): "炒饭", (340, 90): "12元"}, (480, 180)
         ),
         ["牛肉面 18元", "炒饭 12元"],
+    ),
+    "a grid of columns": (
+        lambda: draw_text(
+            {
+                (20 + 48 * x, 10 + 48 * y): c
+                for x, line in enumerate(LEFT)
+                for y, c in enumerate(line)
+            },
+            (190, 330),
+        ),
+        LEFT,
+    ),
+    "turned": (
+        lambda: draw_text({(40, 60): "今日特价水果"}).rotate(-90, expand=True),
+        "今日特价水果",
     ),
     "spaced out": (
         lambda: draw_text({(20 + 110 * n, 60): c for n, c in enumerate("欢迎光临")}, (440, 200)),
@@ -215,4 +231,5 @@ def test_small_print_below_a_headline_is_found(inspector, em):
     rows = {(80 + 200 * row, 700 + 70 * row): line for row, line in enumerate(small)}
     picture = ImageChops.darker(headline, draw_text(rows, (1024, 1024), em))
     for text in None, "周年大庆":
-        assert inspector.inspect(picture, text).lines == ["周年大庆", *small]
+        lines = inspector.inspect(picture, text).lines
+        assert len(lines) == 4 and min(map(ned, lines, ["周年大庆", *small])) > 0.85

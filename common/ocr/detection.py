@@ -15,7 +15,7 @@ from common.ocr.bands import Band, find_bands
 
 # A close look is at RapidOCR's scale, but enlarges less.
 CLOSE_SIDE, MAX_ZOOM, MAX_PIXELS, MAX_SIDE = 736, 3, 2000**2, 8192
-GLANCE, MAX_GLANCE_ZOOM = 0.52, 1.5
+GLANCE, LEAST_GLANCE_SIDE, MAX_GLANCE_ZOOM = 0.5, 304, 1.5
 AFAR = 0.5  # of a glance; large and widely spaced glyphs come together only then
 THINNEST_GLANCED, FAINT = 13, 0.03  # pixels of the map, and its value
 STRIP_MARGIN = 20  # pixels of a glance's map
@@ -31,7 +31,7 @@ def close_scale(picture: np.ndarray) -> float:
 
 
 def glance_scale(picture: np.ndarray) -> float:
-    wanted = min(GLANCE * max(1, CLOSE_SIDE / min(picture.shape[:2])), MAX_GLANCE_ZOOM)
+    wanted = min(max(GLANCE, LEAST_GLANCE_SIDE / min(picture.shape[:2])), MAX_GLANCE_ZOOM)
     return min(wanted, close_scale(picture))
 
 

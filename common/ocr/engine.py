@@ -120,6 +120,15 @@ class Ocr:
         weight, bias = self._classifier
         return torch.addmm(bias, frames, weight).log_softmax(1)
 
+    def _best(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """Each frame's likeliest class with its probability, which a blank has no need of."""
+        weight, bias = self._classifier
+        logits = torch.addmm(bias, frames.flatten(0, 1), weight)
+        best, ids = logits.amax(1), torch.zeros(len(logits), dtype=torch.long, device=self.device)
+        (spoken,) = (best > logits[:, 0]).nonzero(as_tuple=True)
+        best[spoken], ids[spoken] = logits[spoken].softmax(1).max(1)
+        return best, ids
+
     def detect(self, pictures: Sequence[np.ndarray], look: Look) -> list[list[Band]]:
         return self._finder(pictures, look)
 
@@ -134,8 +143,9 @@ class Ocr:
             for batch in batched(numbers, max(room // padded, 1)):
                 lines = [_line_input(crops[number], widths[number], padded) for number in batch]
                 features = self.recognizer(as_batch(lines, self.device))
-                best = self.log_probabilities(features.frames.flatten(0, 1)).max(1)
-                chances, ids = (x.view(len(batch), -1).tolist() for x in (best[0].exp(), best[1]))
+                chances, ids = (
+                    x.view(len(batch), -1).tolist() for x in self._best(features.frames)
+                )
                 for row, number in enumerate(batch):
                     symbols = _symbols(ids[row], chances[row], widths[number])
                     strokes, shapes, frames = (part[row] for part in features)

@@ -125,9 +125,8 @@ class _Page:
         # Scores [characters + 1, slots] on arriving, and after skips and jumps.
         arrived, moved = np.empty((2, len(text) + 1, len(self.marks)), np.int32)
         for done in range(len(text) + 1):
-            row = cuts + done * DROPPED
+            row = moved[done - 1] + DROPPED if done else cuts.copy()
             if done:
-                row = np.maximum(row, moved[done - 1] + DROPPED)
                 row[1:] = np.maximum(row[1:], moved[done - 1, :-1] + gains[text[done - 1]])
             arrived[done] = row
             exits = (np.maximum.accumulate(row - skipped) + skipped)[self.ends]
@@ -138,9 +137,8 @@ class _Page:
         score, done, steps = int(arrived[-1, slot] + cuts[slot]), len(text), []
         while done:  # backwards, from a score in `arrived`
             value, character = arrived[done, slot], text[done - 1]
-            reads = slot > 0 and value == moved[done - 1, slot - 1] + gains[character][slot - 1]
-            if not reads and value != moved[done - 1, slot] + DROPPED:
-                break  # it starts here
+            # Where either is as good, the later character is the missing one.
+            reads = bool(value != moved[done - 1, slot] + DROPPED)
             slot, done = slot - reads, done - 1
             steps.append(Pair(character, self.marks[slot] if reads else None))
             value = moved[done, slot]
@@ -153,7 +151,6 @@ class _Page:
                     exits = (np.maximum.accumulate(arrived[done] - skipped) + skipped)[self.ends]
                     source = (exits - self.jumps[:, np.searchsorted(self.starts, slot)]).argmax()
                     slot, value = self.ends[source], exits[source]
-        steps += [Pair(character, None) for character in text[:done][::-1]]
         return score, _without_repeats(steps[::-1])
 
     def with_neighbours(self, pairs: list[Pair]) -> list[Pair]:

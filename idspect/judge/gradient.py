@@ -1,7 +1,7 @@
 """The judge as a loss that gradients pass: the reader's for ideographs, and CTC's for the rest.
 
 A generator follows a gradient into any blind spot that stays put. So every look is moved, turned,
-softened or sharpened, and given grain at random.
+softened and given grain at random.
 """
 
 import math
@@ -83,7 +83,7 @@ def _look(
     soft = F.avg_pool2d(seen, 3, 1, 1, count_include_pad=False)
     grain = image.new_tensor(rng.normal(0, GRAIN * rng.random(), (rows, columns)))
     # In proportion, or more contrast would be the easiest way to overcome it.
-    return torch.lerp(seen, soft, rng.uniform(-0.5, 0.5))[0] + grain * seen.std((2, 3)).mean()
+    return torch.lerp(seen, soft, rng.uniform(-0.2, 0.8))[0] + grain * seen.std((2, 3)).mean()
 
 
 def _surprise(line: Tensor, text: str, ocr: Ocr) -> Tensor:

@@ -15,6 +15,7 @@ from poca.pareto import ROUNDING, standardized
 from poca.policy.cells import Cells
 from poca.policy.rollout import Trajectory
 
+MARGIN = 0.12  # of a patch's height; strokes and their glow reach beyond it
 UNWANTED = -1.0  # in deviations, for what should not be there
 Loss = tuple[Tensor, dict[str, Tensor]]
 
@@ -93,5 +94,6 @@ def change_outside_text(samples: Sequence[Trajectory], change: Tensor) -> Tensor
 
 def _box(patch: Patch) -> Box:
     points = patch.mesh.reshape(-1, 2)
-    left, top, right, bottom = np.r_[points.min(0), points.max(0)].tolist()
+    margin = MARGIN * np.ptp(points, axis=0).min()
+    left, top, right, bottom = np.r_[points.min(0) - margin, points.max(0) + margin].tolist()
     return left, top, right, bottom

@@ -4,3 +4,4 @@ out: runs/idspect-paper
 rewards:
   ocr:
     matching: crop
+    semantic_weight: 0.5

@@ -10,3 +10,4 @@ rollout:
 rewards:
   ocr:
     matching: graded
+    semantic_weight: null

@@ -37,6 +37,7 @@ rewards:
   ocr:
     _target_: idspect.Inspector
     matching: crop
+    semantic_weight: 0.5
   clip: null
   aesthetic: null
 advantage:

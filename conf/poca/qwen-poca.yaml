@@ -5,6 +5,7 @@ out: runs/qwen-poca
 rewards:
   ocr:
     matching: graded
+    semantic_weight: null
   clip:
     _target_: poca.rewards.clip.ClipScore
   aesthetic:

@@ -14,5 +14,6 @@ rollout:
 rewards:
   ocr:
     matching: graded
+    semantic_weight: null
 evaluation:
   steps: 28

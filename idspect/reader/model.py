@@ -74,10 +74,6 @@ class Reading:
     probability: float  # of the tokens
     verdict: float  # the critic's; infinite if the reader has none
 
-    def refuted(self, is_character: bool) -> float:
-        """The probability of tokens that claim to be sound, yet spell no character."""
-        return 0 if is_character or FAULT in self.tokens else self.probability
-
 
 def find_weights(path: str | Path | None) -> Path:
     """From a weights file or a training run's folder. By default, the shipped reader's."""
@@ -210,12 +206,6 @@ class Reader(nn.Module):
         columns = self.critic(memory.float()), -surprise / (targets != PADDING).sum(1)
         return torch.stack(columns, 1)[: len(wanted)]
 
-    def quality(self, reading: Reading, is_character: bool) -> float:
-        """The probability that the strokes are sound and make a character."""
-        if not self.critic:
-            return reading.probability * is_character
-        return self.critic.probability(reading.verdict, reading.refuted(is_character))
-
     def _cut(self, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         height, width, _ = line.shape
         if not self.locator:
@@ -277,4 +267,6 @@ class Reader(nn.Module):
         check_format(metadata["format"], path)
         with torch.random.fork_rng(devices=[]):  # leave the caller's random state alone
             reader = cls(ReaderConfig(**metadata["config"]), metadata["vocabulary"])
-        return load_state(reader, load_file(path), path)
+        weights = load_file(path)
+        weights.pop("critic.calibration", None)  # in 0.2's files; the verifier calibrates now
+        return load_state(reader, weights, path)

@@ -21,14 +21,12 @@ from common.training.ranks import map_shared
 from common.training.supervised import SupervisedConfig, SupervisedModule
 from idspect.lexicon.ids import FAULT
 from idspect.lexicon.table import load_lexicon
-from idspect.reader.calibration import calibrate
 from idspect.reader.data import ReaderData
 from idspect.reader.evaluation import measure_lines, synthetic_sets
 from idspect.reader.examples import Example, load_examples
 from idspect.reader.model import WEIGHTS_NAME, Reader, ReaderConfig
 from idspect.synth.lines import IDSynth, SynthConfig, draw_line
 
-CALIBRATION_SETS = 20  # the calibration lines, in sets of `eval_lines`
 CRITIC_WEIGHT = 0.3  # its one verdict a glyph, against the mean over about fourteen tokens
 
 
@@ -139,8 +137,6 @@ def train(arguments: Sequence[str]) -> None:
             callbacks.append(Curriculum(config.curriculum, module, config.batch_size))
         summary = fit(module, config, callbacks)
         if is_first_process():
-            if module.reader.critic:
-                calibrate(module.reader.eval(), synth, CALIBRATION_SETS * config.eval_lines)
             module.reader.save(folder / WEIGHTS_NAME)
             draw_report(folder, {"loss": "loss/", "exact IDS, held out": "eval/.*_exact"})
             print_before_after(summary)

@@ -14,7 +14,11 @@ from helpers import draw_text
 from common.config.hardware import default_device, uses_bf16
 from common.config.loading import load_config
 from common.config.parts import build
+from common.ocr.bands import Band
+from common.ocr.engine import Spelling, Symbol, TextBox
+from common.ocr.matching import match
 from common.text.characters import gb2312
+from common.text.prompts import load_prompts
 from idspect import Inspector, decompose, ids_reward
 from idspect.lexicon.table import load_lexicon
 from idspect.reader.training import ReaderTraining, ReaderTrainingConfig
@@ -50,7 +54,7 @@ def posters(number):
 def _module(*settings):
     config = load_config(PolicyConfig, settings, "poca")
     drawing = Drawing.from_config(config)
-    data = PromptData(config, drawing.generator.prepare)
+    data = PromptData(config, drawing.prepare)
     module = GRPO(config, data, drawing, Judges.from_config(config))
     module.load_models(DEVICE)
     return module.to(DEVICE).eval()
@@ -112,6 +116,24 @@ def alignment(scale):
     regions = [random_text(rng, 7) for _ in range(12 * scale)]
     crops = [decompose(region[:3] + random_text(rng, 1) + region[4:]) for region in regions]
     return lambda: ids_reward(crops[::-1], regions)
+
+
+def matching(scale):
+    rng = np.random.default_rng(0)
+    regions = [random_text(rng, 7) for _ in range(12 * scale)]
+    lines = []
+    for row, region in enumerate(regions):
+        read = region[:3] + random_text(rng, 1) + region[4:]
+        symbols = [Symbol(character, 1, (n + 0.5) / 7) for n, character in enumerate(read)]
+        band = Band(np.array([[0, 30 * row], [140, 30 * row]]), 24)
+        lines.append(TextBox(band, np.empty((1, 1, 3)), Spelling(symbols)))
+    return lambda: match(lines, regions[::-1])
+
+
+def prompt_file(scale):
+    rows = (f"a baker's sign that says 'Gate {n}' above “欢迎{n}”\n" for n in range(10_000 * scale))
+    Path("many.txt").write_text("".join(rows), "utf-8")
+    return lambda: load_prompts(Path("many.txt"))
 
 
 def idsynth(scale, damage_share=0):

@@ -35,6 +35,8 @@ QUIET = "wandb.mode=disabled out=run"
 ROWS = [
     Row("step, plain-grpo", "32 pictures", call("step", preset="plain-grpo")),
     Row("step, default", "32 pictures", call("step"), "step, plain-grpo"),
+    Row("step, idspect", "32 pictures", call("step", preset="idspect")),
+    Row("step, glyphs", "8 pictures", call("step", preset="glyphs")),
     Row("step, qwen-idspect", "32 pictures", call("qwen_step", preset="qwen-idspect")),
     Row("step, qwen-fast", "32 pictures", call("qwen_step"), "step, qwen-idspect"),
     Row("difficulty scoring", "16 prompts", call("difficulty")),
@@ -52,6 +54,8 @@ ROWS = [
         call("inspector", method="inspect_all"),
         "stock RapidOCR",
     ),
+    Row("matching", "12 regions", call("matching")),
+    Row("load_prompts", "10,000 rows", call("prompt_file")),
     Row("alignment", "12 regions", call("alignment")),
     Row("IDSynth", "50 lines", call("idsynth")),
     Row("IDSynth, damage", "50 lines", call("idsynth", damage_share=0.35), "IDSynth"),
@@ -65,6 +69,7 @@ ROWS = [
     Row("idspect synth", "100 lines", "idspect synth out=run lines={scale}00 lines_per_shard=50"),
     Row("idspect train", "10 steps", f"idspect train {QUIET} eval_lines=2 steps={{scale}}0"),
     Row("poca sample", "8 prompts", "poca sample --prompts prompts.txt"),
+    Row("poca sample --repair 4", "8 prompts", "poca sample --prompts prompts.txt --repair 4"),
     Row("poca train", "1 step", f"poca train {QUIET} evaluation.count=16 steps={{scale}}"),
 ]
 

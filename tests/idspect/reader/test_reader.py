@@ -118,7 +118,7 @@ def test_a_reader_goes_on_to_learn_damage():
     settings += ["workers=0", "batch_size=40", "lr=1e-9", "reader.local_blocks=2"]
     run("idspect", "train", "damage", *settings, "reader.depths=[1,1,2]")
     first, second = Reader.load("first"), Reader.load("second")
-    assert not first.critic and second.critic.calibration.tolist() != [0, 1, 0, 0]
+    assert not first.critic and second.critic
     assert_identical(first.decoder.head.weight, second.decoder.head.weight[:-1])
     assert read_metrics(Path("second"))[-1]["loss/sound"] > 0
 

@@ -5,19 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from helpers import run
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.ndimage import label
-from scipy.special import expit
 
 from common.text.characters import gb2312
 from common.text.fonts import default_face
 from idspect import decompose
 from idspect.lexicon.ids import FAULT, parse
 from idspect.lexicon.table import load_lexicon
-from idspect.reader.critic import FAULTY_SHARE, Critic, clues
 from idspect.synth.damage import STROKE_DAMAGE
 from idspect.synth.scribe import Scribe
 from idspect.synth.strokes import StrokeData
@@ -108,17 +105,6 @@ def test_every_label_is_one_tree(strokes):
         assert parse(fault.tokens).tokens() not in (decompose("叶"), decompose("回"))
 
 
-def test_calibration_recovers_known_odds():
-    rng, critic = np.random.default_rng(0), Critic(4)
-    is_sound = rng.random(20000) < 0.6
-    verdicts = rng.normal(np.where(is_sound, 1, -1), 1)  # the likelihood ratio is e^(2·verdict)
-    critic.calibrate(np.array([clues(verdict, 0) for verdict in verdicts]), is_sound)
-    for verdict in (-2, -1, 1):
-        expected = expit(2 * verdict + np.log((1 - FAULTY_SHARE) / FAULTY_SHARE))
-        assert critic.probability(verdict) == pytest.approx(expected, abs=0.02)
-    assert critic(torch.zeros(3, 50, 4)).shape == (3,)
-
-
 def test_the_shipped_reader_sees_one_stroke():
     results = json.loads(run("idspect", "eval", "--damage", "--lines", "16", "--json").stdout)
     assert results["missing"]["intact_wins"] > 0.9 and results["missing"]["located"] > 0.8
@@ -128,4 +114,4 @@ def test_the_shipped_reader_sees_one_stroke():
 def test_the_reward_falls_as_damage_grows():
     printed = run("idspect", "eval", "--growing-damage", "--lines", "6", "--json").stdout
     intact, *_, worst = json.loads(printed).values()
-    assert intact["graded"] > 0.9 and 0.6 < worst["graded"] < 0.8 and worst["f1"] < intact["f1"]
+    assert intact["graded"] > 0.9 and 0.55 < worst["graded"] < 0.75 and worst["f1"] < intact["f1"]

@@ -46,7 +46,9 @@ def test_a_run_draws_the_same_picture_and_resumes():
 
 
 def test_a_reader_without_a_critic_scores():
-    report = Inspector(reader="reader").inspect(draw_text({(40, 60): "欢迎光临"}), "欢迎光临")
+    picture = draw_text({(40, 60): "欢迎光临"})
+    assert Inspector(reader="reader").inspect(picture, "欢迎光临").passed
+    report = Inspector(reader="reader", matching="crop").inspect(picture, "欢迎光临")
     assert report.semantic == 1 and 0.5 <= report.reward < 0.8  # it had two steps of training
 
 

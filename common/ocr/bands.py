@@ -113,6 +113,12 @@ class Band:
         return [Band(self.spine[::-1], self.thickness), *[Band(across, self.length)] * is_short]
 
 
+def bounds(points: np.ndarray) -> tuple[int, int, int, int]:
+    """x0, y0, x1, y1 around the points [N, 2]."""
+    x0, y0, x1, y1 = map(round, np.r_[points.min(0), points.max(0)].clip(0).tolist())
+    return x0, y0, x1, y1
+
+
 def find_bands(textness: np.ndarray, above: float = CORE_ABOVE) -> list[Band]:
     """From the detector's map [H, W], in which each line is shrunk to its core."""
     cores = cv2.dilate((textness > above).astype(np.uint8), np.ones((2, 2), np.uint8))

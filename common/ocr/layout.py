@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from common.ocr.bands import bounds
 from common.ocr.engine import Symbol, TextBox
 from common.text.characters import is_ideograph
 
@@ -25,6 +26,14 @@ class Mark:
     @property
     def text(self) -> str:
         return self.symbol.text
+
+    @property
+    def rough_box(self) -> tuple[int, int, int, int]:
+        """From OCR's frames alone."""
+        band = self.box.band
+        reach = band.thickness * (0.4 if is_ideograph(self.text) else 0.2)
+        along = self.symbol.place * band.length + reach * np.array([-1, 1, 1, -1])
+        return bounds(band.points(along, band.thickness * np.array([0, 0, 1, 1])))
 
 
 def pieces_of(box: TextBox) -> list[list[Mark]]:

@@ -54,7 +54,10 @@ def adapt(inspector: Inspector, manifest: Path, output: Path) -> dict[str, dict[
     )
 
     verifier = deepcopy(inspector.judge.verifier).requires_grad_()
-    groups = [{"params": verifier.parameters()}, {"params": [verifier.fusion], "lr": FUSION_LR}]
+    groups: list[dict] = [
+        {"params": verifier.parameters()},
+        {"params": [verifier.fusion], "lr": FUSION_LR},
+    ]
     verifier.fusion.requires_grad_()
     optimizer = torch.optim.Adam(groups, HEAD_LR)
     before = after = _measure(verifier, held_out)

@@ -11,17 +11,22 @@ from idspect.judge.legibility import legibility
 from idspect.judge.verdicts import Scores, is_text
 
 PUNCTUATION = 0.25  # what a sign weighs beside a letter or an ideograph
-STEEP = 1.5
+STEEP, POLISH, POLISHED_ODDS = 1.5, 0.04, 50
 WORST_COSTS, STRAY_COSTS = 0.15, 0.4  # shares of the reward, at most
 
 
 def credits_of(scores: Scores) -> Scores:
-    """A score's odds are steepened, so that a faulty glyph has little to gain from being hidden."""
     seen = {line: legibility(line) for line in {claim.line for claim in scores}}
-    return {
-        claim: seen[claim.line][claim.mark.symbol] * x**STEEP / (x**STEEP + (1 - x) ** STEEP)
-        for claim, x in scores.items()
-    }
+    return {claim: seen[claim.line][claim.mark.symbol] * _earned(x) for claim, x in scores.items()}
+
+
+def _earned(score: float) -> float:
+    """Steepened, so that a faulty glyph has little to gain from being hidden.
+
+    A small part goes on rising among sound glyphs, or a group without faults would teach nothing.
+    """
+    steep = score**STEEP / (score**STEEP + (1 - score) ** STEEP)
+    return steep * (1 - POLISH + POLISH * score / (score + POLISHED_ODDS * (1 - score)))
 
 
 def graded_reward(match: Match, earned: Scores) -> float:

@@ -96,5 +96,6 @@ def _surprise(line: Tensor, text: str, ocr: Ocr) -> Tensor:
     columns = [logs[:, sorted(ids)].logsumexp(1) for ids in classes] + [rest.logsumexp(1)]
     wanted = torch.tensor([[classes.index(label) for label in labels]], dtype=torch.long)
     merged = torch.stack(columns, 1).log_softmax(1)[:, None]
-    loss = F.ctc_loss(merged, wanted, (len(logs),), (len(labels),), 0, "sum", zero_infinity=True)
+    frames, letters = torch.tensor([[len(logs)], [len(labels)]])
+    loss = F.ctc_loss(merged, wanted, frames, letters, reduction="sum", zero_infinity=True)
     return loss.to(line.device)

@@ -114,7 +114,8 @@ class Inspector:
 
     def inspect_all(self, images: Images, texts: Sequence[Text | None]) -> list[Report]:
         _check_counts(images, texts)
-        regions, reports = [() if text is None else checked_regions(text) for text in texts], []
+        regions = [() if text is None else checked_regions(text) for text in texts]
+        reports: list[Report] = []
         for matches, targets in self.match(images, regions):
             scores = self.judge.weigh(matches)
             asked = [number for number, target in enumerate(targets) if target]
@@ -184,8 +185,10 @@ class Inspector:
         else:
             passed = not any(glyph.is_malformed for glyph in glyphs)
         lines = [box.text for box in match.boxes if box.text]
-        numbers = rewards or (None, None, None)
-        return Report(*numbers, quality, lines, glyphs, characters, inserted, stray, passed)
+        reward, semantic, structure = rewards or (None, None, None)
+        return Report(
+            reward, semantic, structure, quality, lines, glyphs, characters, inserted, stray, passed
+        )
 
     def load(self, prompts: Sequence[Prompt], device: torch.device) -> None:
         """With `__call__`, this makes the Inspector a reward for `poca train`."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from common.ocr.bands import bounds
 from common.ocr.engine import TRUSTED_ABOVE, Symbol, TextBox
 from common.text.characters import is_ideograph
 from idspect.reader.model import Reader
@@ -75,6 +76,4 @@ class LocatedBox(TextBox):
         return band.points(along * band.length / width, across * band.thickness / height)
 
     def in_picture(self, symbol: Symbol) -> Box:
-        corners = self.in_picture_at(*self.extents[symbol][[[0, 2, 2, 0], [1, 1, 3, 3]]]).clip(0)
-        x0, y0, x1, y1 = map(round, [*corners.min(0).tolist(), *corners.max(0).tolist()])
-        return x0, y0, x1, y1
+        return bounds(self.in_picture_at(*self.extents[symbol][[[0, 2, 2, 0], [1, 1, 3, 3]]]))

@@ -30,7 +30,8 @@ def line_window(picture: np.ndarray, width: int, vertical: bool) -> np.ndarray:
 
 
 def _ink_channel(windows: np.ndarray) -> np.ndarray:
-    return ink_channel(torch.from_numpy(windows).float()).numpy()
+    with torch.autocast("cpu", enabled=False):  # a training step draws its batch under it
+        return ink_channel(torch.from_numpy(windows).float()).numpy()
 
 
 def ink_channel(windows: Tensor) -> Tensor:

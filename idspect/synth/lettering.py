@@ -40,7 +40,7 @@ def letter(ink: np.ndarray, boxes: np.ndarray, style: str, rng: np.random.Genera
         soft = cv2.GaussianBlur(grown, (0, 0), 1.5) * (1 + streaks + pressure)
         ink = np.maximum((4 * soft - 2.6).clip(0, 1), ink * (0.85 + streaks).clip(0.3, 1))
     elif style in ("extruded", "embossed"):
-        way, depth = rng.normal(0.5, 1, 2), rng.integers(2, 9)
+        way, depth = rng.normal(0.5, 1, 2), int(rng.integers(2, 9))
         depth = min(depth, 3) if style == "embossed" else depth
         steps = (np.arange(1, depth + 1)[:, None] * way / np.linalg.norm(way)).round().astype(int)
         side = np.max([np.roll(ink, step, (0, 1)) for step in steps], axis=0)
@@ -82,4 +82,4 @@ def _glow(ink: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _over(under: np.ndarray, colour: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    return scene.blend(np.float32(under), np.full(under.shape, colour, np.float32), mask)
+    return scene.blend(under.astype(np.float32), np.full(under.shape, colour, np.float32), mask)

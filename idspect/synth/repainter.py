@@ -78,7 +78,7 @@ def conceal(ink: np.ndarray, rng: np.random.Generator, least_reach: int = 7) -> 
     centre = (left, top) + rng.uniform(0.2, 0.8, 2) * (width, height)
     reach = rng.uniform(least_reach, 18, 2)
     hole = np.zeros(ink.shape, np.float32)
-    cv2.rectangle(hole, *np.int32([centre - reach, centre + reach]).tolist(), 1, -1)
+    cv2.rectangle(hole, *np.array([centre - reach, centre + reach], int).tolist(), 1, -1)
     coarse = cv2.resize(ink, (int(rng.integers(3, 9)),) * 2, interpolation=cv2.INTER_AREA)
     hint = cv2.resize(coarse, ink.shape)
     return np.stack([ink * (1 - hole) / 255, hole, hint / 255]).astype(np.float32)

@@ -25,7 +25,7 @@ def views(features: Features, spans: Tensor) -> Tensor:
     parts = []
     for grid, (_, side) in zip(features[:2], GRIDS, strict=True):
         shares = (torch.arange(side, device=grid.device) + 0.5) / side
-        places = torch.lerp(*spans.T[..., None], shares) / STRIDE - 0.5  # [N, side]
+        places = torch.lerp(spans[:, :1], spans[:, 1:], shares) / STRIDE - 0.5  # [N, side]
         places = places.clamp(0, grid.shape[2] - 1)
         before, after = (grid[..., way.long()].float() for way in (places.floor(), places.ceil()))
         parts.append(torch.lerp(before, after, places.frac()).permute(2, 1, 3, 0).flatten(1))

@@ -13,6 +13,7 @@ from common.console import warn
 from common.errors import require
 from common.ocr.easy_ocr import EasyOcr
 from common.ocr.engine import Ocr, shared_ocr
+from common.ocr.matching import Pair
 from common.ocr.pictures import to_array
 from common.ocr.search import read_and_match
 from common.text.characters import describe, ned, normalize
@@ -73,3 +74,18 @@ class OcrReward:
     def __call__(self, images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
         readings = zip(self.read_regions(images, prompts), prompts, strict=True)
         return [fmean(map(ned, lines, prompt.text)) for lines, prompt in readings]
+
+    def explain(self, images: Tensor, prompts: Sequence[Prompt]) -> list[list[tuple]]:
+        """Each character with its box and status, for a run's page of rollouts."""
+        texts = [prompt.text for prompt in prompts]
+        matches = read_and_match(self.ocr, [to_array(image) for image in images], texts)
+        return [
+            [_explained(pair) for pairs in match.regions for pair in pairs if pair.expected]
+            for match in matches
+        ]
+
+
+def _explained(pair: Pair) -> tuple:
+    if not pair.mark:
+        return pair.expected, None, "missing"
+    return pair.expected, pair.mark.rough_box, "sound" if pair.agrees else "wrong"

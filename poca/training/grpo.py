@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import compress
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from common.errors import StepFailed
-from common.places import Placed
 from common.text.prompts import Prompt
 from common.training.curriculum import BINS
 from common.training.ranks import failing_together, gather, my_turns, rank_count, sum_gradients
@@ -24,9 +24,10 @@ from poca.training.metrics import diversity, group_metrics
 from poca.training.module import PolicyModule
 from poca.training.places import (
     advantage_maps,
+    as_placed,
     change_outside_text,
     judges_loss,
-    local_scores,
+    local_advantage,
     mapped_loss,
 )
 from poca.training.plan import Hands, Plan, Sample, levelled
@@ -119,26 +120,19 @@ class GRPO(PolicyModule):
         self, trajectories: Trajectories, verdicts: Mapping[Sample, Verdict], rewards: Tensor
     ) -> None:
         """Tell each trajectory where in its picture the rewards were earned."""
-        config, judges = self.config, self.judges
-        leverage = judges.advantage.leverage(rewards.nan_to_num()) if config.credit_by_place else 0  # type: ignore[attr-defined]
-        for sample, trajectory in trajectories.items():
-            for column, name in enumerate(judges.rewards):
-                group = [
-                    verdicts[Sample(sample.group, member)].rewards[column]
-                    for member in range(config.group_size)
-                ]
-                placed = [x for x in group if isinstance(x, Placed) and x.places]
-                if len(placed) < len(group) or not rewards[sample.group].isfinite().all():
-                    continue
-                if config.gradient and name == config.gradient.reward:
-                    trajectory.placed = placed[sample.member]
-                if config.credit_by_place:
-                    local = local_scores(placed, sample.member, trajectory.cells)
-                    local, known = (
-                        float(leverage[*sample, column]) * local,
-                        trajectory.local_advantage,
+        config, advantage = self.config, cast(Any, self.judges.advantage)
+        leverage = advantage.leverage(rewards.nan_to_num()) if config.credit_by_place else None
+        names = list(self.judges.rewards)
+        for (group, member), trajectory in trajectories.items():
+            if rewards[group].isfinite().all():
+                rows = [verdicts[Sample(group, m)].rewards for m in range(config.group_size)]
+                if leverage is not None:
+                    own = leverage[group, member]
+                    trajectory.local_advantage = local_advantage(
+                        rows, member, own, trajectory.cells
                     )
-                    trajectory.local_advantage = local if known is None else known + local
+                if config.gradient and trajectory.request.prompt.text:
+                    trajectory.placed = as_placed(rows[member][names.index(config.gradient.reward)])
 
     def backpropagate(
         self,

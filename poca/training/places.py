@@ -20,6 +20,27 @@ UNWANTED = -1.0  # in deviations, for what should not be there
 Loss = tuple[Tensor, dict[str, Tensor]]
 
 
+def as_placed(score: float) -> Placed:
+    if not isinstance(score, Placed):
+        raise StepFailed(
+            "gradient.reward does not say where its text is; "
+            "the Inspector does so only with matching=graded and a semantic_weight below 1"
+        )
+    return score
+
+
+def local_advantage(
+    rows: Sequence[Sequence[float]], member: int, leverage: Tensor, cells: Cells
+) -> Tensor:
+    """What to add to a picture's advantage, from its group's rewards [G][K] and `leverage` [K]."""
+    total = cells.cover([])
+    for column, factor in zip(zip(*rows, strict=True), leverage.tolist(), strict=True):
+        group = [score for score in column if isinstance(score, Placed) and score.places]
+        if len(group) == len(column):
+            total += factor * local_scores(group, member, cells)
+    return total
+
+
 def local_scores(group: Sequence[Placed], member: int, cells: Cells) -> Tensor:
     """One picture's map, less its standardised reward, which the map takes the place of.
 

@@ -34,3 +34,6 @@ def glyph_correlation(images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
                     correlations.append(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-9))
         scores.append(float(np.mean(correlations or [0])))
     return scores
+
+
+glyph_correlation.needs_text = True  # type: ignore[attr-defined]

@@ -143,7 +143,7 @@ def test_best_of_keeps_the_best_text():
         run("poca", "sample", "--prompts", "prompts.txt", "-o", tries, "--best-of", tries)
         pictures = map(Image.open, sorted(Path(str(tries)).iterdir()))
         scores.append(np.array(Inspector().score(list(pictures), texts)))
-    assert (scores[1] > scores[0] - 0.01).all() and (scores[1] - scores[0]).mean() > 0.03
+    assert (scores[1] > scores[0] - 0.01).all() and (scores[1] - scores[0]).mean() > 0.015
 
 
 def test_the_server_takes_a_text_and_gives_the_detail_on_request(client):

@@ -151,7 +151,8 @@ def test_weighing_the_tokens_that_were_read_gives_their_probability():
     verdicts, means = reader.weigh(windows, [reading.tokens for reading in readings]).T.tolist()
     assert verdicts == pytest.approx([reading.verdict for reading in readings], abs=1e-3)
     whole = [np.exp(mean * (len(r.tokens) + 1)) for mean, r in zip(means, readings, strict=True)]
-    assert whole == pytest.approx([reading.probability for reading in readings], abs=0.02)
+    # Decoding bars the sign of a fault from a glyph that the critic passes.
+    assert all(0.9 < mine / r.probability < 1.001 for mine, r in zip(whole, readings, strict=True))
 
 
 def test_a_study_of_readers_gives_one_table():

@@ -60,6 +60,14 @@ def test_a_region_is_read_without_its_neighbours_and_with_what_runs_on():
     assert OcrReward().read_regions(image, [Prompt("", ("Sun", "sale"))]) == [["Sunday", "sale"]]
 
 
+def test_ocr_marks_the_characters_that_it_misses(signs):
+    ((first, *_, wrong, missing),) = OcrReward().explain(
+        signs[0][:1], [Prompt("", ("欢迎光顾我",))]
+    )
+    assert first[::2] == ("欢", "sound") and first[1] == pytest.approx((10, 26, 42, 66), abs=8)
+    assert wrong[::2] == ("顾", "wrong") and missing == ("我", None, "missing")
+
+
 def test_blank_and_noisy_pictures_score_zero():
     noise = torch.rand(3, 96, 96, generator=torch.Generator().manual_seed(0))
     images = torch.stack([torch.ones_like(noise), torch.zeros_like(noise), noise])

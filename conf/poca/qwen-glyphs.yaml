@@ -7,7 +7,7 @@ group_size: 1
 micro_batch: 4
 updates_per_step: 1
 lr: 0.0001
-kl_weight: 1
+kl_weight: 0.5
 gradient:
   hold: 100
 rollout:

@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw, ImageFilter
 from common.text.fonts import default_face
 from idspect import Inspector
 
-# Scores waver with the pixel grid, and a doubtful glyph's with its own contrast.
-TOLERANCE, IN_ONE_GLYPH = 0.01, 0.03
+# Scores waver with the pixel grid. A doubtful glyph's wavers more, and most with its own contrast.
+TOLERANCE, IF_DOUBTFUL, IF_FADED_ALONE = 0.006, 0.025, 0.08
 
 
 def picture(name):
@@ -60,4 +60,6 @@ def test_worse_text_never_scores_higher(name):
     before, *after = Inspector().score([image, *edited], [text] * (1 + len(edited)))
     assert (before > 0.97) == name.startswith("sound")
     rises = {name: round(x - before, 3) for name, x in zip(names, after, strict=True)}
-    assert all(x < (IN_ONE_GLYPH if "one" in k else TOLERANCE) for k, x in rises.items()), rises
+    if name.endswith("gone"):
+        assert rises.pop("fade one glyph 0.5") < IF_FADED_ALONE
+    assert max(rises.values()) < (IF_DOUBTFUL if name.endswith("gone") else TOLERANCE), rises

@@ -49,7 +49,7 @@ lexicon: $(READY)
 	$(BIN)/python scripts/build_lexicon.py build/package/dist/moji.db
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 ablations: fonts
 	$(BIN)/poca ablate poca $(ARGS)

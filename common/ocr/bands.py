@@ -61,17 +61,24 @@ class Band:
         downwards = self.direction(along)[..., ::-1] * (-1, 1)
         return middle + downwards * (np.asarray(across)[..., None] - self.thickness / 2)
 
-    @property
+    @cached_property
     def outline(self) -> np.ndarray:
         """A polygon, clockwise from the start of the upper edge."""
         along = self._knots[0]
         return np.vstack([self.points(along, 0), self.points(along[::-1], self.thickness)])
+
+    @cached_property
+    def _bounds(self) -> tuple[int, int, int, int]:
+        return bounds(self.outline)
 
     def holds(self, point: np.ndarray) -> bool:
         return cv2.pointPolygonTest(self.outline.astype(np.float32), point.tolist(), False) >= 0
 
     def overlaps(self, other: "Band") -> bool:
         """Whether the two have much of the smaller one's middle in common."""
+        (left, top, right, bottom), (x0, y0, x1, y1) = self._bounds, other._bounds
+        if left > x1 or x0 > right or top > y1 or y0 > bottom:
+            return False
         small, large = sorted((self, other), key=lambda band: band.length * band.thickness)
         along = small.length * np.array([0.25, 0.5, 0.75])
         return any(map(large.holds, small.points(along, small.thickness / 2)))

@@ -49,8 +49,9 @@ def _better(old: Match | None, new: Match, regions: Sequence[str]) -> Match:
     worth = Counter(pair.mark.box for pair in pairs if pair.mark and pair.agrees)
     candidates = [*old.boxes, *(box for box in new.boxes if worth[box])]
     kept: dict[Band, TextBox] = {}
+    earlier = set(old.boxes)
     for box in sorted(candidates, key=lambda box: -worth[box]):
-        rivals = (x for x in kept.values() if (x in old.boxes) != (box in old.boxes))
+        rivals = (x for x in kept.values() if (x in earlier) != (box in earlier))
         if not any(box.band.overlaps(rival.band) for rival in rivals):
             kept[box.band] = box
     merged = match([kept[band] for band in from_the_top(list(kept))], regions)

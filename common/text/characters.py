@@ -3,6 +3,8 @@
 import unicodedata
 from functools import cache
 
+from common.text.spelling import as_asked
+
 
 def normalize(text: str) -> str:
     """The one rule for targets and readings: NFKC, no whitespace, lower case."""
@@ -10,10 +12,12 @@ def normalize(text: str) -> str:
 
 
 def ned(reading: str, target: str) -> float:
-    """1 − Levenshtein / the longer length, after normalising. Higher is better."""
+    """1 − Levenshtein / the longer length, whatever form a character has. Higher is better."""
     from rapidfuzz.distance import Levenshtein  # `idspect decompose` need not wait for it
 
-    return Levenshtein.normalized_similarity(normalize(reading), normalize(target))
+    return Levenshtein.normalized_similarity(
+        normalize(as_asked(reading, target)), normalize(target)
+    )
 
 
 def is_ideograph(character: str) -> bool:

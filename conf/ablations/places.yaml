@@ -16,5 +16,5 @@ settings:
   - evaluation.measures.aesthetic=null
   - rollouts_every=null
 arms:
-  one-number: [lr=0.0007]
+  one-number: [lr=0.0003]
   by-place: [credit_by_place=true, lr=0.0007]

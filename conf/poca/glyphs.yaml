@@ -1,10 +1,9 @@
 # Teaching by the glyph, on the embedded generator where it cannot score by picking a typeface.
 extends: idspect
 out: runs/glyphs
-prompts: builtin:character-pairs
-steps: 240
-eval_every: 240
-rollouts_every: 60
+steps: 200
+eval_every: 200
+rollouts_every: 50
 prompts_per_step: 8
 group_size: 1  # the judge's gradient alone
 lr: 0.001

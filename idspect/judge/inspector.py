@@ -70,6 +70,10 @@ class Inspector:
         verifier = Verifier.load(self._weights[1]).to(device)
         return Judge(shared_ocr(device), reader, verifier, self._lexicon)
 
+    def __getstate__(self) -> dict:
+        """A copy loads its own networks: OCR's sessions cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "judge"}
+
     def sources(self) -> list[Path]:
         """The files that decide a score."""
         return [*self._weights, Path(self.lexicon or TABLE)]

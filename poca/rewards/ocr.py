@@ -18,7 +18,6 @@ from common.ocr.pictures import to_array
 from common.ocr.search import read_and_match
 from common.text.characters import describe, ned, normalize
 from common.text.prompts import Prompt
-from common.text.spelling import as_asked
 
 LISTED_TARGETS = 10
 
@@ -61,10 +60,7 @@ class OcrReward:
         pictures = [to_array(image) for image in images]
         placed = [n for n, prompt in enumerate(prompts) if prompt.polygons]
         found = self.ocr.read([pictures[n] for n in placed], [prompts[n].polygons for n in placed])
-        readings = {
-            number: list(map(as_asked, (box.text for box in boxes), prompts[number].text))
-            for number, boxes in zip(placed, found, strict=True)
-        }
+        readings = {n: [box.text for box in boxes] for n, boxes in zip(placed, found, strict=True)}
         free = [number for number in range(len(prompts)) if number not in readings]
         texts = [prompts[number].text for number in free]
         matches = read_and_match(self.ocr, [pictures[number] for number in free], texts)

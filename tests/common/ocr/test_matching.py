@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from common.ocr.bands import Band, find_bands
 from common.ocr.engine import Spelling, Symbol, TextBox
 from common.ocr.matching import DROPPED, INSERTED, MATCHED, REPLACED, match
+from common.text.characters import ned
 from common.text.spelling import as_asked, characters_of
 
 
@@ -100,6 +101,7 @@ def test_sound_lines_match_in_any_order(texts, order):
 
 def test_forms_of_one_character():
     assert as_asked("DON’T ９–5", "Don't 9-5") == "Don't 9-5"
+    assert ned("DON’T ９–5", "Don't 9-5") == 1
     assert characters_of("cafe\u0301 \u200b❤\ufe0f") == [*"café❤"]
 
 

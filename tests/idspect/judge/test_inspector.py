@@ -1,4 +1,5 @@
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -150,6 +151,11 @@ def test_the_other_matchings_are_settings(matching):
     )
     assert in_order == 1
     assert (swapped < 1) == (matching == "concatenation")
+
+
+def test_a_used_inspector_can_be_copied(inspector):
+    score = inspector.score([WELCOME], ["欢迎光临"])
+    assert pickle.loads(pickle.dumps(inspector)).score([WELCOME], ["欢迎光临"]) == score
 
 
 def test_bad_arguments_are_named(inspector):

@@ -8,8 +8,8 @@ import numpy as np
 from rich.table import Table
 
 from common.console import stdout
-from common.runs.curves import SECONDS, Curve, by_arm, metrics_in
 from common.io.files import read_text
+from common.runs.curves import SECONDS, Curve, by_arm, metrics_in
 
 
 def results(curves: Sequence[Curve], at_seconds: float | None = None) -> list[list[str]]:

@@ -40,7 +40,8 @@ def print_report(report: Report) -> None:
     for box, expected, status, score in rows:
         cells = [" ".join(map(str, box or ())), expected, status, f"{score:.2f}"]
         if glyph := box and glyphs.get((box, expected)):
-            cells += glyph.character or "no character", " ".join(glyph.differs), "".join(glyph.ids)
+            tokens = "".join(glyph.ids) if glyph.is_faulty else ""
+            cells += glyph.character or "no character", " ".join(glyph.differs), tokens
         table.add_row(*cells, style=None if status == "sound" else "red")
     if rows:
         stdout.print(table)

@@ -1,0 +1,1 @@
+"""Run folders, logs, curves, reports and studies."""

@@ -57,6 +57,7 @@ ablations: fonts
 	$(BIN)/poca ablate idspect $(ARGS)
 	$(BIN)/poca ablate glyphs $(ARGS)
 	$(BIN)/poca ablate places $(ARGS)
+	$(BIN)/poca ablate letters $(ARGS)
 
 notebooks: $(READY)
 	mkdir -p build/notebooks

@@ -102,7 +102,7 @@ def evaluate(
 @app.command()
 @reports_errors
 def ablate(settings: Settings = None) -> None:
-    """Train each arm of a study (poca, idspect or a file). The same command resumes."""
+    """Train each arm of a study (a name in conf/ablations, or a file). The same command resumes."""
     from common.runs.studies import run_study
     from poca.commands.train import configure, train
 

@@ -84,8 +84,8 @@ def _session(model: Any) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     options.log_severity_level = 3  # it would list the weights that were cut off
-    # Threads that spin would take the cores from torch, and from other commands.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Threads that spin after a call would take the cores from torch.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )

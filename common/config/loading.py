@@ -15,6 +15,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 
 from common.errors import InputError, require
 from common.io.files import read_text
+from common.io.provenance import flatten
 
 ConfigT = TypeVar("ConfigT")
 MAX_CONFIG_BYTES = 2**20
@@ -88,15 +89,6 @@ def _kinds(schema: Any, key: str) -> set[Any]:
             k for h in hints for k in (get_args(h) if get_origin(h) in (Union, UnionType) else [h])
         }
     return kinds
-
-
-def flatten(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested settings by their dotted keys."""
-    if isinstance(tree, dict):
-        for name, branch in tree.items():
-            yield from flatten(branch, f"{key}.{name}" if key else name)
-    else:
-        yield key, tree
 
 
 def _presets(folder: str) -> dict[str, Path]:

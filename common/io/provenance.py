@@ -45,14 +45,14 @@ def sources_of(settings: Origin, part: object = None) -> list[Path]:
     """The files behind a part: what its `sources()` gives, else all that its settings name."""
     if hasattr(part, "sources"):
         return list(part.sources())
-    named = (value for _, value in _leaves(settings) if isinstance(value, str))
+    named = (value for _, value in flatten(settings) if isinstance(value, str))
     # Not Path.exists, which raises for a long text.
     return [Path(name) for name in named if name.strip("./") and os.path.exists(name)]  # noqa: PTH110
 
 
 def changes(stored: Origin, current: Origin) -> list[str]:
     """Each difference in words, by its dotted key. `stored` may have been through JSON."""
-    old, new = (dict(_leaves(json.loads(json.dumps(o, default=str)))) for o in (stored, current))
+    old, new = (dict(flatten(json.loads(json.dumps(o, default=str)))) for o in (stored, current))
     return [
         f"{key} was {old.get(key, 'not recorded')}, is now {new.get(key)}"
         for key in sorted(old.keys() | new.keys())
@@ -67,10 +67,11 @@ def require_same(stored: Origin, current: Origin, result: object, advice: str) -
     require(not found, f"{result} was made with other {names} ({listed}); {advice}")
 
 
-def _leaves(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings by their dotted keys."""
     if isinstance(tree, Mapping):
         for name, branch in tree.items():
-            yield from _leaves(branch, f"{key}.{name}" if key else name)
+            yield from flatten(branch, f"{key}.{name}" if key else name)
     else:
         yield key, tree
 

@@ -1,5 +1,6 @@
 """Reading weights strictly. The libraries only warn of missing or unused tensors."""
 
+import json
 import pickle
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from common.errors import InputError, require
-from common.io.files import replacing
+from common.io.files import check_format, replacing
 
 LISTED_TENSORS = 5
 WRAPPER = "module."  # starts every name of a network that was saved from inside DataParallel
@@ -52,6 +53,25 @@ def _read(path: Path, names_only: bool = False) -> Any:
     except (OSError, RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
         raise InputError(f"cannot read {path} as plain tensors: {error}") from None
     return state.get("state_dict", state)
+
+
+def weights_file(given: str | Path | None, shipped: Path, setting: str) -> Path:
+    """From a weights file or a training run's folder. By default, the shipped one."""
+    path = Path(given or shipped)
+    path = path / shipped.name if path.is_dir() else path
+    require(path.is_file(), f"{setting}: {path} does not exist")
+    return path
+
+
+def read_header(path: Path, key: str, kind: str) -> dict[str, Any]:
+    """What one of our networks stored about itself under `key`, in a format that we read."""
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})[key])
+    except (OSError, SafetensorError, KeyError):
+        raise InputError(f"{path} is not {kind}'s weights") from None
+    check_format(header["format"], path)
+    return header
 
 
 def write_tensors(

@@ -9,12 +9,12 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from common.config.loading import ConfigT, explained, flatten, load_config
+from common.config.loading import ConfigT, explained, load_config
 from common.config.parts import TARGET
 from common.config.run import RunConfig
 from common.errors import require
 from common.io.files import check_format, locked_folder, read_text, write_text
-from common.io.provenance import changes
+from common.io.provenance import changes, flatten
 from common.processes import is_first_process
 
 CONFIG = "config.yaml"

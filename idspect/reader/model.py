@@ -10,15 +10,14 @@ from typing import Any, TypeVar
 import cv2
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from common.batches import batched
-from common.errors import InputError, require, require_between, require_positive
-from common.io.files import FORMAT, check_format
-from common.io.weights import load_state, write_tensors
+from common.errors import require, require_between, require_positive
+from common.io.files import FORMAT
+from common.io.weights import load_state, read_header, weights_file, write_tensors
 from common.ocr.pictures import is_column, lying, lying_boxes
 from idspect.lexicon.ids import FAULT
 from idspect.reader.attention import HEAD_WIDTH
@@ -76,11 +75,7 @@ class Reading:
 
 
 def find_weights(path: str | Path | None) -> Path:
-    """From a weights file or a training run's folder. By default, the shipped reader's."""
-    path = Path(path or SHIPPED_WEIGHTS)
-    path = path / WEIGHTS_NAME if path.is_dir() else path
-    require(path.is_file(), f"reader: {path} does not exist")
-    return path
+    return weights_file(path, SHIPPED_WEIGHTS, "reader")
 
 
 def _inference(method: Callable[..., Result]) -> Callable[..., Result]:
@@ -259,12 +254,7 @@ class Reader(nn.Module):
     @classmethod
     def load(cls, path: str | Path | None = None) -> "Reader":
         path = find_weights(path)
-        try:
-            with safe_open(path, "pt") as file:
-                metadata = json.loads((file.metadata() or {})["idspect"])
-        except (OSError, SafetensorError, KeyError):
-            raise InputError(f"{path} is not an IDS reader's weights") from None
-        check_format(metadata["format"], path)
+        metadata = read_header(path, "idspect", "an IDS reader")
         with torch.random.fork_rng(devices=[]):  # leave the caller's random state alone
             reader = cls(ReaderConfig(**metadata["config"]), metadata["vocabulary"])
         weights = load_file(path)

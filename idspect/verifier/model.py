@@ -5,13 +5,11 @@ import json
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from common.errors import InputError, require
-from common.io.files import FORMAT, check_format
-from common.io.weights import load_state, write_tensors
+from common.io.files import FORMAT
+from common.io.weights import load_state, read_header, weights_file, write_tensors
 
 WEIGHTS_NAME = "verifier.safetensors"
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "data" / WEIGHTS_NAME
@@ -75,12 +73,7 @@ class Verifier(nn.Module):
     @classmethod
     def load(cls, path: str | Path | None = None) -> "Verifier":
         path = find_verifier(path)
-        try:
-            with safe_open(path, "pt") as file:
-                metadata = json.loads((file.metadata() or {})["idspect_verifier"])
-        except (OSError, SafetensorError, KeyError):
-            raise InputError(f"{path} is not a verifier's weights") from None
-        check_format(metadata["format"], path)
+        read_header(path, "idspect_verifier", "a verifier")
         with torch.random.fork_rng(devices=[]):  # leave the caller's random state alone
             return load_state(cls(), load_file(path), path)
 
@@ -92,8 +85,4 @@ def all_clues(head: Tensor, others: Tensor) -> Tensor:
 
 
 def find_verifier(path: str | Path | None) -> Path:
-    """From a weights file or a training run's folder. By default, the shipped verifier's."""
-    path = Path(path or SHIPPED_WEIGHTS)
-    path = path / WEIGHTS_NAME if path.is_dir() else path
-    require(path.is_file(), f"verifier: {path} does not exist")
-    return path
+    return weights_file(path, SHIPPED_WEIGHTS, "verifier")

@@ -6,24 +6,23 @@ measured in a process of its own. In Python it is the median of three calls afte
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from rich.console import Console
-from rich.table import Table
-
-REPEATS = 3
+THIS_SCRIPT = sys.executable, str(Path(__file__).resolve())
 
 
 class Row(NamedTuple):
     name: str
     small_input: str
-    work: str | tuple  # a command, or a function of features.py and its settings
+    work: str | tuple  # commands, of which the last is timed; or a function of features.py
     baseline: str = ""
 
 
@@ -31,46 +30,84 @@ def call(function, **settings):
     return function, settings
 
 
+def against_rapidocr(name, size, **kind):
+    stock = f"stock RapidOCR, {name}"
+    return [
+        Row(stock, size, call("rapidocr", **kind)),
+        Row(f"Inspector.score, {name}", size, call("inspector", **kind), stock),
+    ]
+
+
+def step(name, baseline="", function="step", size="32 pictures", **settings):
+    return Row(f"step, {name}", size, call(function, **settings), baseline and f"step, {baseline}")
+
+
+def posters(name, function="inspector", **settings):
+    return Row(name, "8 posters", call(function, **settings), "stock RapidOCR, Chinese")
+
+
 QUIET = "wandb.mode=disabled out=run"
+TRAIN = f"poca train {QUIET} evaluation.count=16"
+A_RUN = f"{TRAIN} steps=1 curriculum=null evaluation.count=1"
+SAMPLE = "poca sample --prompts signs.txt"
 ROWS = [
-    Row("step, plain-grpo", "32 pictures", call("step", preset="plain-grpo")),
-    Row("step, default", "32 pictures", call("step"), "step, plain-grpo"),
-    Row("step, idspect", "32 pictures", call("step", preset="idspect")),
-    Row("step, glyphs", "8 pictures", call("step", preset="glyphs")),
-    Row("step, qwen-idspect", "32 pictures", call("qwen_step", preset="qwen-idspect")),
-    Row("step, qwen-fast", "32 pictures", call("qwen_step"), "step, qwen-idspect"),
+    step("plain-grpo", preset="plain-grpo"),
+    step("default", "plain-grpo"),
+    step("with rollouts.html", "default", settings="rollouts_every=1"),
+    step("idspect", preset="idspect"),
+    step("credit by place", "idspect", preset="idspect", settings="credit_by_place=true"),
+    step("glyphs", size="8 pictures", preset="glyphs"),
+    step("qwen-idspect", "", "large_step", preset="qwen-idspect"),
+    step("qwen-fast", "qwen-idspect", "large_step"),
+    step("three shapes", "qwen-fast", "large_step", settings="shapes=[64x64,128x32,32x128]"),
+    step("8 bits", "qwen-fast", "large_step", settings="generator.bits=8"),
+    step("4 bits", "qwen-fast", "large_step", settings="generator.bits=4"),
+    step("z-image-turbo", "", "large_step", preset="z-image-turbo", family="z_image"),
+    step("klein", "", "large_step", preset="klein", family="klein"),
+    Row("step plan", "768 pictures", call("plan")),
     Row("difficulty scoring", "16 prompts", call("difficulty")),
     Row("reward, OCR", "16 signs", call("reward", name="ocr")),
     Row("reward, CLIP", "16 signs", call("reward", name="clip")),
     Row("reward, CLIP-IQA", "16 signs", call("reward", name="aesthetic")),
-    Row("stock RapidOCR", "8 posters", call("rapidocr")),
-    Row("Inspector.score", "8 posters", call("inspector"), "stock RapidOCR"),
-    Row(
-        "Inspector.score, fp32", "8 posters", call("inspector", precision="fp32"), "stock RapidOCR"
-    ),
-    Row(
-        "Inspector.inspect_all",
-        "8 posters",
-        call("inspector", method="inspect_all"),
-        "stock RapidOCR",
-    ),
+    Row("reward, CLIP, long English", "16 pictures", call("clip_score", language="en")),
+    Row("reward, CLIP, long Chinese", "16 pictures", call("clip_score", language="zh")),
+    *against_rapidocr("Chinese", "8 posters"),
+    posters("Inspector.score, fp32", precision="fp32"),
+    posters("Inspector.inspect_all", method="inspect_all"),
+    posters("Inspector.inspect_all, no target", method="inspect_all", has_target=False),
+    posters("idspect serve, ServerReward", "served", client="ours"),
+    posters("idspect serve, Flow-GRPO's client", "served", client="flow_grpo"),
+    *against_rapidocr("groups of 4", "8 posters", group=4),
+    *against_rapidocr("English", "8 posters", language="en"),
+    *against_rapidocr("1,024 pixels", "8 posters", side=1024),
     Row("matching", "12 regions", call("matching")),
-    Row("load_prompts", "10,000 rows", call("prompt_file")),
     Row("alignment", "12 regions", call("alignment")),
+    Row("prompts, text", "10,000 rows", call("prompt_file")),
+    Row("prompts, CSV", "10,000 rows", call("prompt_file", suffix=".csv")),
+    Row("prompts, Parquet", "10,000 rows", call("prompt_file", suffix=".parquet")),
+    Row("prompts, inch marks", "10,000 rows", call("prompt_file", scene='a 12" pizza box')),
+    Row("transparent picture", "1 megapixel", call("transparent_picture")),
+    Row("fingerprint", "128 MiB", call("checksums")),
     Row("IDSynth", "50 lines", call("idsynth")),
-    Row("IDSynth, damage", "50 lines", call("idsynth", damage_share=0.35), "IDSynth"),
+    Row("IDSynth, damage", "50 lines", call("idsynth", damage_share=0.35)),
     Row("reader training step", "96 glyphs", call("reader_step")),
     Row("poca --help", "", "poca --help"),
     Row("idspect --help", "", "idspect --help"),
     Row("idspect decompose", "", "idspect decompose 欢迎光临"),
-    Row("idspect inspect", "", "idspect inspect posters/0.png --text 欢迎光临 -o marked.png"),
+    Row("idspect inspect", "", "idspect inspect posters/1.png --text 欢迎光临 -o marked.png"),
     Row("idspect score", "8 posters", "idspect score posters -o scores.jsonl"),
     Row("idspect score, HTML", "8 posters", "idspect score posters -o report.html"),
+    Row("idspect eval", "24 crops", "idspect eval labels.csv"),
+    Row("idspect adapt", "24 crops", "idspect adapt labels.csv"),
     Row("idspect synth", "100 lines", "idspect synth out=run lines={scale}00 lines_per_shard=50"),
     Row("idspect train", "10 steps", f"idspect train {QUIET} eval_lines=2 steps={{scale}}0"),
-    Row("poca sample", "8 prompts", "poca sample --prompts prompts.txt"),
-    Row("poca sample --repair 4", "8 prompts", "poca sample --prompts prompts.txt --repair 4"),
-    Row("poca train", "1 step", f"poca train {QUIET} evaluation.count=16 steps={{scale}}"),
+    Row("poca sample", "8 prompts", SAMPLE),
+    Row("poca sample --best-of 4", "8 prompts", f"{SAMPLE} --best-of 4"),
+    Row("poca sample --repair 4", "8 prompts", f"{SAMPLE} --repair 4"),
+    Row("poca train", "1 step", f"{TRAIN} steps={{scale}}"),
+    Row("poca eval, a folder", "8 posters", "poca eval bare posters.txt"),
+    Row("poca eval, a run", "64 signs", f"{A_RUN}; poca eval run signs.txt"),
+    Row("poca export", "", f"{A_RUN}; poca export run --format merged"),
 ]
 
 
@@ -79,27 +116,16 @@ def work_in_this_process(function, settings, scale):
     import torch
 
     work = getattr(features, function)(scale, **settings)
-    calls = []
-    for _ in range(1 + REPEATS):
+    times = []
+    for _ in range(features.CALLS):
         started = time.perf_counter()
-        result = work()
+        work()
         torch.get_device_module(features.DEVICE).synchronize()
-        phases = result if isinstance(result, dict) else {}
-        calls.append({"seconds": time.perf_counter() - started, **phases})
-    measured = {key: median(times[key] for times in calls[1:]) for key in calls[0]}
+        times.append(time.perf_counter() - started)
+    measured = {"seconds": median(times[1:])}
     if torch.cuda.is_initialized():
         measured["GPU MiB"] = torch.cuda.max_memory_allocated() / 2**20
     Path("measured.json").write_text(json.dumps(measured))
-
-
-def write_inputs(scale):
-    import features
-
-    Path("posters").mkdir()
-    for number, (picture, text) in enumerate(zip(*features.posters(8 * scale), strict=True)):
-        picture.save(f"posters/{number}.png")
-        Path(f"posters/{number}.txt").write_text("\n".join(text), "utf-8")
-    Path("prompts.txt").write_text("".join(f'a sign: "Gate {n}"\n' for n in range(8 * scale)))
 
 
 def spawn(command, folder):
@@ -117,37 +143,40 @@ def spawn(command, folder):
     return {"seconds": time.perf_counter() - started, "MiB": usage.ru_maxrss / unit}
 
 
-def measure(row, scale):
-    this_script = [sys.executable, str(Path(__file__).resolve())]
+def measure(row, scale, inputs):
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if isinstance(row.work, tuple):
-            process = spawn([*this_script, "--call", json.dumps([*row.work, scale])], folder)
+            process = spawn([*THIS_SCRIPT, "--call", json.dumps([*row.work, scale])], folder)
             return process | json.loads((folder / "measured.json").read_text())
-        program, *arguments = row.work.format(scale=scale).split()
-        if "posters" in row.work or "prompts" in row.work:
-            spawn([*this_script, "--inputs", str(scale)], folder)
-        command = [Path(sys.executable).with_name(program), *arguments]
-        runs = [spawn(command, folder) for _ in range(1 if row.small_input else REPEATS)]
-        return sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
+        shutil.copytree(inputs(scale), folder, dirs_exist_ok=True)
+        commands = map(str.split, row.work.format(scale=scale).split(";"))
+        programs = Path(sys.executable).parent
+        return [spawn([programs / name, *rest], folder) for name, *rest in commands][-1]
 
 
-def main(words, scales):
+def main(words, scales, scratch):
+    @cache
+    def inputs(scale):
+        (folder := scratch / str(scale)).mkdir()
+        spawn([*THIS_SCRIPT, "--inputs", str(scale)], folder)
+        return folder
+
     chosen = {row.name for row in ROWS if not words or any(word in row.name for word in words)}
     chosen |= {row.baseline for row in ROWS if row.name in chosen}
-    console, results = Console(width=150), {}
-    table = Table("feature", "input", "seconds", "peak MiB", "times as fast as", "of which")
+    results = {}
+    print("| Feature | Small input | Seconds | Peak MiB | Times as fast |\n|---|---|---|---|---|")
     for row in (row for row in ROWS if row.name in chosen):
-        for scale in scales if row.small_input else [1]:
-            result = results[row.name, scale] = measure(row, scale)
-            seconds, baseline = result["seconds"], results.get((row.baseline, scale))
-            print(f"{row.name} ×{scale}: {seconds:.3f} s", file=sys.stderr, flush=True)
-            ratio = f"{baseline['seconds'] / seconds:.2f} × {row.baseline}" if baseline else ""
-            details = (f"{k} {v:.4g}" for k, v in result.items() if k not in ("seconds", "MiB"))
-            size = row.small_input if scale == 1 else f"× {scale}"
-            cells = f"{seconds:.3f}", f"{result['MiB']:.0f}", ratio, ", ".join(details)
-            table.add_row(row.name, size, *cells)
-    console.print(table)
+        own = [measure(row, scale, inputs) for scale in (scales if row.small_input else [1])]
+        results[row.name] = own
+        seconds = ", ".join(f"{result['seconds']:.3g}" for result in own)
+        memory = ", ".join(f"{result['MiB']:,.0f}" for result in own)
+        if "GPU MiB" in own[0]:
+            memory += "; GPU " + ", ".join(f"{result['GPU MiB']:,.0f}" for result in own)
+        pairs = zip(results.get(row.baseline, ()), own, strict=False)
+        ratios = ", ".join(f"{base['seconds'] / ours['seconds']:.2f}" for base, ours in pairs)
+        lead = ratios and f"{ratios} × {row.baseline}"
+        print(f"| {row.name} | {row.small_input} | {seconds} | {memory} | {lead} |", flush=True)
 
 
 if __name__ == "__main__":
@@ -155,8 +184,10 @@ if __name__ == "__main__":
         case ["--call", arguments]:
             work_in_this_process(*json.loads(arguments))
         case ["--inputs", scale]:
-            write_inputs(int(scale))
+            from inputs import write_files
+
+            write_files(int(scale))
         case arguments:
-            main(
-                [a for a in arguments if a != "--small"], [1] if "--small" in arguments else [1, 10]
-            )
+            words = [word for word in arguments if word != "--small"]
+            with TemporaryDirectory() as scratch:
+                main(words, [1] if "--small" in arguments else [1, 10], Path(scratch))

@@ -1,5 +1,7 @@
 """What commands print."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -30,6 +32,10 @@ def new_app(description: str) -> Typer:
     # Idle OpenMP threads spin for milliseconds, on cores that another command may be waiting for.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     os.environ.setdefault("KMP_BLOCKTIME", "0")
+    # Importing torch and its kin makes a million objects that never die. Sweeping them again and
+    # again while they load, and once more at the exit, would nearly double a short command's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 250)
+    atexit.register(gc.freeze)
     for name, words in _NOISE.items():
         logging.getLogger(name).addFilter(partial(_lacks, words))
     return Typer(

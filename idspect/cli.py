@@ -49,12 +49,14 @@ def inspect(
     """Show what was read in each glyph, and with --text each verdict and the reward."""
     from common.ocr.pictures import save_picture
     from idspect.judge.inspector import Inspector
+    from idspect.judge.scripts import check_can_judge
     from idspect.lexicon.table import load_lexicon
     from idspect.reports.display import print_report
     from idspect.reports.drawing import draw_report
 
     if output:
         check_is_no_input(output, [image])
+    check_can_judge(image, text or ())
     inspector = Inspector(reader, lexicon, matching, semantic_weight, verifier=verifier)
     report = inspector.inspect(image, text or None)
     if as_json:
@@ -182,7 +184,7 @@ def ablate(settings: Settings = None) -> None:
 @reports_errors
 def evaluate(
     manifest: Annotated[Path | None, Argument(help="Labelled pictures, or line crops.")] = None,
-    lines: Annotated[int, Option(min=1, help="In each synthetic set.")] = 600,
+    lines: Annotated[int | None, Option(min=1, help="In each synthetic set; 600.")] = None,
     damage: Annotated[bool, Option("--damage", help="Test intact against damaged lines.")] = False,
     growing: Annotated[
         bool, Option("--growing-damage", help="Each reward, as a glyph loses more strokes.")
@@ -204,12 +206,14 @@ def evaluate(
     require(
         damage + growing + bool(manifest) < 2, "choose a manifest, --damage or --growing-damage"
     )
-    inspector = Inspector(reader, lexicon, verifier=verifier)
+    require(not (manifest and lines), "--lines is for the synthetic sets, not for a manifest")
+    inspector, lines = Inspector(reader, lexicon, verifier=verifier), lines or 600
     if damage or growing:
         measures = (pair_test if damage else growing_damage)(inspector, lines)
     elif labelled := manifest and read_labelled(manifest):
         measures = agreement(inspector, labelled)
     else:
+        require(not verifier, "--verifier needs labelled pictures: lines measure the reader alone")
         measures = evaluate(reader, load_lexicon(lexicon), manifest, lines)
     if as_json:
         print(json.dumps(measures))

@@ -115,7 +115,7 @@ def compare(
     runs: Annotated[list[Path], Argument(help="Run folders, or a study's.")],
     metric: Annotated[list[str] | None, Option(help="A column of metrics.csv; repeatable.")] = None,
     against: Literal["step", "seconds"] = "step",
-    output: Annotated[Path, Option("--output", "-o")] = Path("curves.png"),
+    output: Annotated[Path | None, Option("--output", "-o", help="Else curves.png.")] = None,
 ) -> None:
     """Draw runs' curves. Runs that differ only in their seed become one band."""
     from poca.commands.compare import compare

@@ -97,7 +97,7 @@ class GradientConfig:
 
 @dataclass
 class EvaluationConfig:
-    count: int = 256  # prompts held out, at most
+    count: int | None = None  # prompts, at most; null is 256, or all of eval_prompts
     share: float = 0.2  # of `prompts`, at most
     # Reported beside Sen.ACC and NED, whichever rewards train. Each is called like a reward.
     measures: dict[str, Component | None] = field(
@@ -106,11 +106,12 @@ class EvaluationConfig:
     best_by: str = "ned"
     steps: int | None = None  # of denoising; null is as in rollouts
     guidance: float | None = None  # likewise
+    shape: str | None = None  # as 1024x1024, for prompts without a size; likewise
     keep_adapters: bool = False  # of every evaluation
     patience: int | None = None  # end the run after this many evaluations without a new best
 
     def __post_init__(self) -> None:
-        require_positive(self, "count", prefix="evaluation.")
+        require_positive(self, *["count"] * (self.count is not None), prefix="evaluation.")
         require_between(self, 0, 0.9, "share", prefix="evaluation.")
         given = [
             name for name in ("steps", "guidance", "patience") if getattr(self, name) is not None
@@ -199,6 +200,10 @@ class PolicyConfig(RunConfig):
     @property
     def sizes(self) -> list[tuple[int, int]]:
         return list(map(parse_shape, self.shapes or []))
+
+    @property
+    def is_guided(self) -> bool:
+        return max(self.rollout.guidance, self.evaluation.guidance or 1) > 1
 
     @property
     def batch_size(self) -> int:

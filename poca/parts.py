@@ -33,7 +33,13 @@ from poca.policy.lora_files import LoraFile
 from poca.policy.rollout import Policy, sized
 from poca.rewards import Reward
 from poca.samplers import Sampler
-from poca.trust import check_trusted
+from poca.trust import OURS, check_trusted
+
+_WEIGHTS = ".safetensors .pt .pth .bin .ckpt .onnx .gguf .npy .npz .pkl".split()
+_DRAWING_KEYS = (
+    *"generator sampler shapes lora micro_batch trainer.precision trainer.accelerator".split(),
+    *"rollout evaluation.steps evaluation.guidance".split(),
+)
 
 
 def load_run_config(run: Path, overrides: Sequence[str] = ()) -> PolicyConfig:
@@ -41,6 +47,18 @@ def load_run_config(run: Path, overrides: Sequence[str] = ()) -> PolicyConfig:
     config = load_config(PolicyConfig, [str(run / CONFIG), *overrides], presets="poca")
     check_trusted([config.generator, config.sampler], run, overrides)  # drawing builds no others
     return config
+
+
+def check_change_pictures(overrides: Sequence[str], config: PolicyConfig) -> None:
+    """For the commands that draw and do not train. `config` has the overrides."""
+    for key in (override.partition("=")[0] for override in overrides):
+        applies = any(f"{key}.".startswith(f"{known}.") for known in _DRAWING_KEYS)
+        require(applies, f"set: {key} changes no picture; there are {', '.join(_DRAWING_KEYS)}")
+        name = key.removeprefix("rollout.")
+        require(
+            name not in ("steps", "guidance") or getattr(config.evaluation, name) is None,
+            f"set: {key} changes no picture here; set evaluation.{name}",
+        )
 
 
 def adapter_folder(run: Path, best: bool, step: int | None = None) -> Path:
@@ -79,9 +97,8 @@ class Drawing:
         if config.shapes and not prompt.size and not prompt.polygons:
             width, height = pick(rng_for("shape", prompt.prompt), config.sizes)
             prompt = replace(prompt, width=width, height=height)
-        is_guided = max(config.rollout.guidance, config.evaluation.guidance or 1) > 1
         require(
-            is_guided or not (prompt.negative_prompt and self.generator.component),
+            config.is_guided or not (prompt.negative_prompt and self.generator.component),
             "a negative prompt has no effect without guidance; raise rollout.guidance",
         )
         return sized(self.generator, prompt).prepare(prompt)
@@ -160,6 +177,29 @@ class Judges:
         )
         measures = _build_all(config.evaluation.measures, "evaluation.measures")
         return cls(rewards, measures, advantage, objective)
+
+    def sources(self, config: PolicyConfig) -> dict[str, list[Path]]:
+        """The user's files. Ours change with a release, and stored runs must outlive that."""
+        sections = [
+            ("rewards", config.rewards, self.rewards),
+            ("evaluation.measures", config.evaluation.measures, self.measures),
+        ]
+        return {
+            f"{key}.{name}": _own_sources(settings[name] or {}, part)
+            for key, settings, parts in sections
+            for name, part in parts.items()
+        }
+
+
+def _own_sources(settings: Component, part: object) -> list[Path]:
+    """Unless the part says which, only weights: another file may be one that it writes."""
+    ours = [Path(__file__).parents[1] / package for package in OURS]
+    return [
+        path
+        for path in sources_of(settings, part)
+        if not any(map(path.is_relative_to, ours))
+        and (hasattr(part, "sources") or any(x.suffix in _WEIGHTS for x in (path, *path.glob("*"))))
+    ]
 
 
 def _methods(protocol: type) -> list[str]:

@@ -153,3 +153,17 @@ def draw_text(placed, size=(400, 200), em=40, ink="black", ground="white", mode=
     for corner, text in placed.items():
         ImageDraw.Draw(picture).text(corner, text, ink, default_face().at(em), spacing=-2)
     return picture
+
+
+def weighed(images, prompts, weights, log):
+    """A reward that reads one file and writes another."""
+    with Path(log).open("a") as file:
+        file.write("called\n")
+    return images.mean((1, 2, 3)) * float(np.load(weights))
+
+
+def fails_in_evaluation(images, prompts):
+    """After the second step of `run`, while the file `fail` exists."""
+    if Path("fail").exists() and len(read_metrics(Path("run"))) == 2:
+        raise ConnectionError("the judge is away")
+    return contrast(images, prompts)

@@ -36,12 +36,15 @@ def load_config(schema: type[ConfigT], arguments: Sequence[str], presets: str) -
                 _check_is_there(config, schema, key)
             if section and value != "null" and OmegaConf.select(config, section, default=0) is None:
                 OmegaConf.update(config, section, {})  # naming one of its keys turns it on
-            is_text = _is_text(schema, key) or isinstance(OmegaConf.select(config, key), str)
+            is_text = takes_text(schema, key) or isinstance(OmegaConf.select(config, key), str)
             is_text &= int not in _kinds(schema, key)  # micro_batch is a number or a word
             if is_text and value not in ("", "null"):
                 OmegaConf.update(config, key, value)
             else:
                 config.merge_with_dotlist([override])
+                is_word = isinstance(OmegaConf.select(config, key), str)
+                if is_word and " #" in value and value[0] not in "'\"":  # YAML saw a comment
+                    OmegaConf.update(config, key, value)
     with explained("config"):
         return cast(ConfigT, OmegaConf.to_object(config))
 
@@ -65,7 +68,7 @@ def _merge_file(
         if not isinstance(content, DictConfig):
             raise InputError("expected `key: value` lines")
         for key, typed in flatten(yaml.load(text, yaml.BaseLoader)):
-            if _is_text(schema, key) and isinstance(OmegaConf.select(content, key), int | float):
+            if takes_text(schema, key) and isinstance(OmegaConf.select(content, key), int | float):
                 OmegaConf.update(content, key, typed)
         if parent := content.pop("extends", None):
             found = _find_config(str(parent), presets, path.parent)
@@ -76,7 +79,7 @@ def _merge_file(
         config.merge_with(content)
 
 
-def _is_text(schema: Any, key: str) -> bool:
+def takes_text(schema: Any, key: str) -> bool:
     """Such a setting is kept as typed. As YAML, out=007 would become "7" and out=no "False"."""
     return str in _kinds(schema, key)
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from omegaconf import OmegaConf
 
-from common.config.loading import explained
+from common.config.loading import explained, takes_text
 from common.errors import InputError, require
 
 Component = dict[str, Any]  # an import path under `_target_`, and its settings beside it
@@ -32,6 +32,11 @@ def build(component: Component, name: str, methods: Sequence[str] = ()) -> Any:
         lacking = [method for method in methods if not hasattr(target, method)]
         require(not lacking, f"{component[TARGET]} lacks {', '.join(lacking)}")
         if dataclasses.is_dataclass(target):
+            for key, value in settings.items():
+                require(
+                    not (isinstance(value, int | float) and takes_text(target, key)),
+                    f"{key} is text, but YAML read it as {value}; put it in quotes",
+                )
             typed = OmegaConf.merge(OmegaConf.structured(target), settings)
             component.update(cast(Component, OmegaConf.to_container(typed)))
             return OmegaConf.to_object(typed)

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TextIO
 
+from common.console import console
 from common.errors import InputError, require
 
 # Stored in checkpoints, run folders, adapters, weights and data sets.
@@ -115,6 +116,15 @@ def write_keeping_old(path: Path, text: str) -> Path | None:
     with keeping_old(path, backup):
         write_text(path, text)
     return backup
+
+
+def set_aside(path: Path) -> Path:
+    """Frees a default name, and returns it. What had it becomes NAME-1, NAME-2 and so on."""
+    if path.exists():
+        numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(1))
+        aside = path.rename(next(name for name in numbered if not name.exists()))
+        console.print(f"The earlier {path} is now {aside}")
+    return path
 
 
 def as_text_cell(text: str) -> str:

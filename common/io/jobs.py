@@ -12,34 +12,27 @@ from rich.progress import track
 from common.console import console
 from common.errors import InputError, require
 from common.io.endpoint import CallFailed
-from common.io.files import check_format, locked_folder, read_text, write_json
-from common.io.provenance import require_same
+from common.io.files import locked_folder, write_json
+from common.io.provenance import Sources, hold_sources, read_origin, require_same
 
 Item = TypeVar("Item")
 GIVE_UP_AFTER = 20  # failures in a row
-ELSEWHERE = "choose another out"
 
 
 @contextmanager
-def claim_job(folder: Path, marker: str, origin: dict[str, Any]) -> Iterator[Path]:
+def claim_job(
+    folder: Path, marker: str, origin: dict[str, Any], sources: Sources | None = None
+) -> Iterator[Path]:
     """Lock a folder that is new, or holds work of the same origin."""
     with locked_folder(folder, marker):
         others = (path for path in folder.iterdir() if path.name != marker)
-        if any(not path.name.startswith(".") for path in others):  # else it failed while loading
-            stored = _read_marker(folder / marker)
-            stored = {key: value for key, value in stored.items() if key in origin}
-            require_same(stored, origin, folder, ELSEWHERE)
+        has_results = any(not path.name.startswith(".") for path in others)
+        if has_results:  # else it failed while loading
+            stored = {k: v for k, v in read_origin(folder / marker).items() if k in origin}
+            require_same(stored, origin, folder, "choose another out")
         write_json(folder / marker, origin)
+        hold_sources(folder, sources or {}, has_results)
         yield folder
-
-
-def _read_marker(path: Path) -> dict[str, Any]:
-    try:
-        stored = dict(json.loads(read_text(path)))
-    except (ValueError, TypeError):
-        raise InputError(f"{path} is damaged; {ELSEWHERE}") from None
-    check_format(stored.get("format"), path)
-    return stored
 
 
 class Journal(dict[str, Any]):
@@ -56,9 +49,13 @@ class Journal(dict[str, Any]):
         except (ValueError, TypeError):
             raise InputError(f"{path} is damaged; remove it to start again") from None
 
-    def __setitem__(self, key: str, value: Any) -> None:
+    def note(self, key: str, value: Any) -> None:
+        """On disk alone, for the next run."""
         with self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps([key, value], ensure_ascii=False) + "\n")
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.note(key, value)
         super().__setitem__(key, value)
 
     def fill(

@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -17,10 +17,12 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from common.errors import require
-from common.io.files import write_text
+from common.errors import InputError, require
+from common.io.files import check_format, read_text, write_json, write_text
 
 Origin = Mapping[str, Any]
+Sources = Mapping[str, Sequence[Path]]  # files and folders, by the setting that names them
+SOURCES = ".sources.json"
 DIGITS = 16
 REMEMBERED_FROM = 2**26  # bytes; a smaller file is read again
 LISTED_CHANGES = 8
@@ -45,9 +47,14 @@ def sources_of(settings: Origin, part: object = None) -> list[Path]:
     """The files behind a part: what its `sources()` gives, else all that its settings name."""
     if hasattr(part, "sources"):
         return list(part.sources())
-    named = (value for _, value in flatten(settings) if isinstance(value, str))
+    texts = (value for _, value in flatten(settings) if isinstance(value, str))
     # Not Path.exists, which raises for a long text.
-    return [Path(name) for name in named if name.strip("./") and os.path.exists(name)]  # noqa: PTH110
+    return [Path(name) for name in texts if name.strip("./") and os.path.exists(name)]  # noqa: PTH110
+
+
+def named(*paths: str | None) -> list[Path]:
+    """The sources behind settings that may be null."""
+    return [Path(path) for path in paths if path]
 
 
 def changes(stored: Origin, current: Origin) -> list[str]:
@@ -65,6 +72,31 @@ def require_same(stored: Origin, current: Origin, result: object, advice: str) -
     listed = "; ".join(found[:LISTED_CHANGES])
     names = ", ".join(dict.fromkeys(re.split("[. ]", change)[0] for change in found))
     require(not found, f"{result} was made with other {names} ({listed}); {advice}")
+
+
+def hold_sources(folder: Path, sources: Sources, has_results: bool) -> None:
+    """Note the files that a folder's results are made from, and refuse others from then on."""
+    path, present = folder / SOURCES, {k: [*filter(Path.exists, v)] for k, v in sources.items()}
+    current = {name: fingerprint(*paths) for name, paths in present.items() if paths}
+    if has_results and path.exists():
+        stored = read_origin(path)
+        replaced = [name for name in current if stored.get(name, current[name]) != current[name]]
+        require(
+            not replaced,
+            f"the files of {' and '.join(replaced)} are not those that {folder} was made with. "
+            "Put them back, or choose another out",
+        )
+    elif current or path.exists():
+        write_json(path, current)
+
+
+def read_origin(path: Path) -> dict[str, Any]:
+    try:
+        stored = dict(json.loads(read_text(path)))
+    except (ValueError, TypeError):
+        raise InputError(f"{path} is damaged; choose another out") from None
+    check_format(stored.get("format"), path)
+    return stored
 
 
 def flatten(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:

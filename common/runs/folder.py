@@ -14,7 +14,7 @@ from common.config.parts import TARGET
 from common.config.run import RunConfig
 from common.errors import require
 from common.io.files import check_format, locked_folder, read_text, write_text
-from common.io.provenance import changes, flatten
+from common.io.provenance import Sources, changes, flatten, hold_sources
 from common.processes import is_first_process
 
 CONFIG = "config.yaml"
@@ -49,8 +49,8 @@ _MAY_CHANGE = (
 
 
 @contextmanager
-def claim(config: RunConfig) -> Iterator[Path]:
-    """Lock `config.out` for a new run, or for the rest of a run of the same config."""
+def claim(config: RunConfig, sources: Sources) -> Iterator[Path]:
+    """Lock `config.out` for a new run, or for the rest of a run of the same config and files."""
     folder = Path(config.out)
     if not is_first_process():
         yield folder
@@ -59,6 +59,7 @@ def claim(config: RunConfig) -> Iterator[Path]:
         settings = dataclasses.asdict(config)
         if (folder / CONFIG).exists():
             _check_same_run(folder, config, settings)
+        hold_sources(folder, sources, bool(newest_checkpoint(folder)))
         for name in (CONFIG, SETTINGS):
             write_text(folder / name, OmegaConf.to_yaml(settings))
         yield folder

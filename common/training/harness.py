@@ -92,7 +92,7 @@ class Monitor(Callback):
             try:
                 self.after = self._evaluate()
             except StepFailed:
-                data.steps_done -= 1  # the step is repeated, and its evaluation with it
+                data.steps_done -= 1  # so that a resumed run evaluates here
                 raise
         self.seconds = time.perf_counter() - self._started
         if evaluation_is_due or done % config.log_every == 0:

@@ -4,6 +4,7 @@
 extends: qwen-idspect
 out: runs/qwen-fast
 micro_batch: 16
+kl_weight: 0.0001  # as in `idspect`: a text reward alone lets the scene decay
 rollout:
   shared_noise: true
   fp8: true

@@ -1,6 +1,6 @@
 # IDSpect on Qwen-Image. The paper gives rank, alpha, learning rate and λ, and otherwise uses
-# Flow-Factory's defaults. It gives no number of steps: 300 is ours. That recipe now names
-# Qwen-Image-2512 (see qwen-2512) and evaluates at 1,024 pixels; we evaluate as we train.
+# Flow-Factory's defaults. It gives no number of steps: 300 is ours. For that recipe's present
+# model and evaluation, see qwen-2512.
 # For memory, see docs/real-models.md.
 out: runs/qwen-idspect
 prompts: builtin:scenes

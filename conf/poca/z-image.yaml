@@ -3,6 +3,7 @@
 extends: qwen-idspect
 out: runs/z-image
 micro_batch: 4
+kl_weight: 0.0001  # as in `qwen-fast`
 generator:
   _target_: poca.generators.z_image.ZImage
 sampler:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
 
@@ -18,17 +19,19 @@ from common.io.provenance import fingerprint, key_of
 from common.ocr.pictures import SUFFIXES, to_array
 from idspect.judge.inspector import PICTURES_PER_BATCH, Inspector
 from idspect.judge.results import Report
-from idspect.lexicon.table import load_lexicon
+from idspect.judge.scripts import check_can_judge
+from idspect.lexicon.table import Lexicon, load_lexicon
 from idspect.manifests import Item, read_folder, read_manifest
 from idspect.reports.html import Inspected, write_html
-from idspect.reports.rows import Row, as_row, row_writer
+from idspect.reports.rows import as_row, row_writer
 
 PIXELS_PER_BATCH = 32_000_000
 LISTED_PICTURES = 10
+Result = Report | InputError
 
 
-def inspected(inspector: Inspector, items: Sequence[Item]) -> Iterator[Report | InputError]:
-    """A picture that cannot be read gets its error, and does not stop the others."""
+def inspected(inspector: Inspector, items: Sequence[Item]) -> Iterator[Result]:
+    """A picture that cannot be judged gets its error, and does not stop the others."""
     for batch in _opened(track(items, f"scoring {len(items)} pictures", console=console)):
         readable = [(item, picture) for item, picture in batch if isinstance(picture, np.ndarray)]
         texts = [item.text or None for item, _ in readable]
@@ -42,6 +45,7 @@ def _opened(items: Iterable[Item]) -> Iterator[list[tuple[Item, np.ndarray | Inp
     batch: list[tuple[Item, np.ndarray | InputError]] = []
     for item in items:
         try:
+            check_can_judge(item.image, item.text)
             batch.append((item, to_array(item.image)))
         except InputError as error:
             batch.append((item, InputError(str(error))))  # without the frames that hold pixels
@@ -52,49 +56,54 @@ def _opened(items: Iterable[Item]) -> Iterator[list[tuple[Item, np.ndarray | Inp
     yield batch
 
 
-def _remembered(inspector: Inspector, items: Sequence[Item], output: Path) -> Iterator[Row]:
+def _remembered(inspector: Inspector, items: Sequence[Item], output: Path) -> Iterator[Result]:
     """What an interrupted command had scored is kept, if judge, picture and target are the same."""
     output.parent.mkdir(parents=True, exist_ok=True)
-    journal = Journal(path := output.with_name(f".{output.name}.journal"))
-    judge = asdict(inspector), fingerprint(*inspector.sources())
+    journal = Journal(_journal_of(output))
+    judge = asdict(inspector), fingerprint(*inspector.sources()), version("poca-idspect")
 
     def key(item: Item) -> str:
         with suppress(OSError):
             status = item.image.stat()
-            return key_of([judge, item, status.st_size, status.st_mtime_ns])
+            return key_of([judge, item, status.st_size, status.st_mtime_ns, status.st_ctime_ns])
         return ""
 
     keys = list(map(key, items))
     known = {key for key in keys if key in journal}
     results = inspected(inspector, [x for x, k in zip(items, keys, strict=True) if k not in known])
-    for item, name in zip(items, keys, strict=True):
-        row = journal[name] if name in known else as_row(item, next(results))
-        if name not in journal and "error" not in row:
-            journal[name] = row
-        yield row
-    path.unlink()
+    for name in keys:
+        result = Report.from_json(journal[name]) if name in known else next(results)
+        if name not in known and isinstance(result, Report):
+            journal.note(name, asdict(result))
+        yield result
 
 
-def _write_lines(inspector: Inspector, items: Sequence[Item], output: Path | None) -> list[Row]:
-    """Line by line, so that an interrupted run keeps what it has scored."""
-    as_csv, written = bool(output and output.suffix.lower() == ".csv"), []
+def _journal_of(output: Path) -> Path:
+    return output.with_name(f".{output.name}.journal")
+
+
+def _write_lines(
+    results: Iterable[tuple[Item, Result]], output: Path | None
+) -> Iterator[tuple[Item, Result]]:
+    """Line by line, so that an interrupted run shows what it has scored."""
+    as_csv = bool(output and output.suffix.lower() == ".csv")
     encoding = "utf-8-sig" if as_csv else "utf-8"  # without a BOM, Excel garbles Chinese
-    fresh = map(as_row, items, inspected(inspector, items))
     with streamed(output, encoding) if output else nullcontext(sys.stdout) as file:
         write = row_writer(file, as_csv)
-        for row in _remembered(inspector, items, output) if output else fresh:
-            write(row)
+        for item, result in results:
+            write(as_row(item, result))
             file.flush()
-            written.append(row)
-    return written
+            yield item, result
 
 
-def _write_page(inspector: Inspector, items: Sequence[Item], output: Path) -> list[Row]:
-    results = list(zip(items, inspected(inspector, items), strict=True))
+def _write_page(
+    results: Iterable[tuple[Item, Result]], output: Path, lexicon: Lexicon
+) -> list[tuple[Item, Result]]:
+    results = list(results)
     entries = [Inspected(x.image, x.text, r) for x, r in results if isinstance(r, Report)]
     errors = [str(result) for _, result in results if isinstance(result, InputError)]
-    write_html(output, entries, errors, load_lexicon(inspector.lexicon))
-    return [as_row(*result) for result in results]
+    write_html(output, entries, errors, lexicon)
+    return results
 
 
 def score(
@@ -123,26 +132,35 @@ def score(
         check_is_no_input(output, [source, prompts])
     if untargeted := sum(not item.text for item in items):
         console.print(f"{untargeted} pictures have no target: only their glyphs' form is judged")
+    scored = _remembered(inspector, items, output) if output else inspected(inspector, items)
+    results: Iterable[tuple[Item, Result]] = zip(items, scored, strict=True)
     if output and output.suffix.lower() == ".html":
-        rows = _write_page(inspector, items, output)
+        results = _write_page(results, output, load_lexicon(inspector.lexicon))
     else:
-        rows = _write_lines(inspector, items, output)
-    _conclude(rows, fail_under or 0, require_pass)
+        results = _write_lines(results, output)
+
+    rewards, passed, errors, short = [], [], [], []
+    for item, result in results:  # a report is large, so none is kept
+        if isinstance(result, InputError):
+            errors.append(str(result))
+            continue
+        rewards += [] if result.reward is None else [result.reward]
+        passed.append(result.passed)
+        if result.rating < (fail_under or 0) or (require_pass and not result.passed):
+            short.append(str(item.image))
+    if output:
+        _journal_of(output).unlink()
+    _conclude(rewards, passed, errors, short)
 
 
-def _conclude(rows: Sequence[Row], fail_under: float, require_pass: bool) -> None:
-    errors = [row["error"] for row in rows if "error" in row]
-    judged = [row for row in rows if "error" not in row]
-    if rewards := [row["reward"] for row in judged if row["reward"] is not None]:
+def _conclude(
+    rewards: list[float], passed: list[bool], errors: list[str], short: list[str]
+) -> None:
+    if rewards:
         console.print(f"mean reward {fmean(rewards):.3f} over {len(rewards)} pictures")
-    console.print(f"{sum(row['passed'] for row in judged)} of {len(judged)} pictures pass")
-    require(not errors, "\n".join([f"{len(errors)} pictures could not be read:", *errors]))
-
-    def falls_short(row: Row) -> bool:
-        value = next(x for x in (row["reward"], row["quality"], 1) if x is not None)
-        return value < fail_under or (require_pass and not row["passed"])
-
-    if short := [row["image"] for row in judged if falls_short(row)]:
+    console.print(f"{sum(passed)} of {len(passed)} pictures pass")
+    require(not errors, "\n".join([f"{len(errors)} pictures could not be judged:", *errors]))
+    if short:
         listed = [*short[:LISTED_PICTURES], *["…"] * (len(short) > LISTED_PICTURES)]
         console.print(f"{len(short)} pictures fall short:", *listed, sep="\n", style="red")
         raise SystemExit(1)

@@ -14,6 +14,7 @@ from common.config.hardware import uses_bf16
 from common.console import console
 from common.errors import require, require_between, require_positive
 from common.io.jobs import claim_job
+from common.io.provenance import Sources, named
 from common.io.weights import read_tensors, write_tensors
 from common.ocr.bands import Band
 from common.ocr.engine import CPU, TextBox, shared_ocr
@@ -23,9 +24,9 @@ from common.text.fonts import FONT_FOLDER, Face
 from idspect.judge.evidence import Claim, gather_evidence
 from idspect.judge.places import LocatedBox
 from idspect.lexicon.table import Lexicon, load_lexicon
-from idspect.reader.model import Reader
+from idspect.reader.model import Reader, find_weights
 from idspect.synth.faces import find_faces
-from idspect.synth.repainter import Repainter
+from idspect.synth.repainter import REPAINTER_FILE, Repainter
 from idspect.synth.specimens import KINDS, Specimen, Specimens
 from idspect.synth.strokes import StrokeData
 
@@ -51,12 +52,20 @@ class ExamplesConfig:
         require_positive(self, "training", "calibration", "test", prefix="examples.")
         require_between(self, 0, 1, "vae_share", prefix="examples.")
 
+    def sources(self) -> Sources:
+        return {
+            "examples.repainter": [Path(self.repainter, REPAINTER_FILE)],
+            "examples.vae": named(self.vae),
+            "the fonts": [FONT_FOLDER, LETTERING_FOLDER],
+            "the reader": [find_weights(None)],
+        }
+
 
 def load_examples(config: ExamplesConfig) -> dict[str, Examples]:
     """The three sets. Shards that the folder lacks are made first."""
     counts = {name: getattr(config, name) for name in ("test", "calibration", "training")}
     settings = {k: v for k, v in asdict(config).items() if k != "folder" and k not in counts}
-    with claim_job(Path(config.folder), "examples.json", settings) as folder:
+    with claim_job(Path(config.folder), "examples.json", settings, config.sources()) as folder:
         shards = {
             (name, lines): folder / f"{name}-{lines.start}-{lines.stop}.safetensors"
             for name, count in counts.items()

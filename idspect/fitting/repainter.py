@@ -73,7 +73,7 @@ class RepainterTraining(SupervisedModule):
 
 def train(arguments: Sequence[str]) -> None:
     config = load_settings(RepainterConfig, arguments, presets="repainter")
-    with claim(config) as folder:
+    with claim(config, {"fonts": [face.path for face in find_faces(config.fonts)]}) as folder:
         torch.manual_seed(config.seed)
         module = RepainterTraining(config)
         summary = fit(module, config)

@@ -110,7 +110,7 @@ class VerifierTraining(SupervisedModule):
 
 def train(arguments: Sequence[str]) -> None:
     config = load_settings(VerifierConfig, arguments, presets="verifier")
-    with claim(config) as folder:
+    with claim(config, config.examples.sources()) as folder:
         references = References(shared_ocr(), kept=2**16)
         sets = {name: Compared(x, references) for name, x in load_examples(config.examples).items()}
         torch.manual_seed(config.seed)

@@ -26,6 +26,7 @@ from idspect.judge.places import Box
 from idspect.judge.published import published_semantic, published_structure
 from idspect.judge.results import Report
 from idspect.judge.scoring import Matching, Text, checked_regions
+from idspect.judge.scripts import warn_of_unknown
 from idspect.judge.verdicts import Judge, Scores, is_text
 from idspect.lexicon.table import TABLE, Lexicon, ideographs, load_lexicon
 from idspect.reader.model import Reader, find_weights
@@ -145,6 +146,7 @@ class Inspector:
         """Batch by batch, what was found, and each picture's whole target."""
         for batch in batched(range(len(regions)), PICTURES_PER_BATCH):
             pictures, wanted = [to_array(images[n]) for n in batch], [regions[n] for n in batch]
+            warn_of_unknown(region for target in wanted for region in target)
             yield (
                 read_and_match(self.judge.ocr, pictures, wanted, self.judge.locate),
                 [*map("".join, wanted)],

@@ -1,7 +1,7 @@
 """What an inspection finds."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 FLAGGED_BELOW = 0.5
 Status = Literal["sound", "malformed", "wrong", "missing"]
@@ -51,6 +51,20 @@ class Report:
     inserted: list[str]  # characters inside a region, or attached to it, that it does not have
     stray: list[str]  # other text that no region asked for
     passed: bool  # all characters are sound and none is inserted; or no glyph is malformed
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Report":
+        """Undoes `dataclasses.asdict`, also after JSON has made lists of the boxes."""
+        parts = {
+            name: [kind(**x | {"box": x["box"] and tuple(x["box"])}) for x in fields[name]]
+            for name, kind in [("glyphs", Glyph), ("characters", Character)]
+        }
+        return cls(**fields | parts)
+
+    @property
+    def rating(self) -> float:
+        """What pictures are ranked and gated by, also without a target."""
+        return next(x for x in (self.reward, self.quality, 1) if x is not None)
 
     @property
     def faults(self) -> list[Character]:

@@ -8,10 +8,12 @@ import numpy as np
 from common.errors import InputError, require
 from common.io.tables import Row, load_records
 from common.ocr.pictures import to_array
+from idspect.manifests import image_of
 
 
 @dataclass(frozen=True)
 class Example:
+    path: Path
     picture: np.ndarray  # [H, W, 3] uint8
     text: str  # what was meant
     boxes: np.ndarray  # [len(text), 4]
@@ -30,6 +32,7 @@ def load_examples(path: Path) -> list[Example]:
             raise InputError("needs `text`, and for each character `boxes` and `sound`") from None
         require(text and ((sound >= 0) & (sound <= 1)).all(), "`sound` must be from 0 to 1")
         require((boxes[:, 2:] > boxes[:, :2]).all(), "a box is x0, y0, x1, y1, with an area")
-        return Example(to_array(path.parent / row["image"]), text, boxes, sound)
+        image = image_of(row, path)
+        return Example(image, to_array(image), text, boxes, sound)
 
     return load_records(path, "image", convert)

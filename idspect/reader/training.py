@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from common.console import console
 from common.errors import require, require_between, require_positive
+from common.io.provenance import named
 from common.processes import is_first_process
 from common.runs.folder import claim, load_settings
 from common.runs.report import draw_report, print_before_after
@@ -24,7 +25,7 @@ from idspect.lexicon.table import load_lexicon
 from idspect.reader.data import ReaderData
 from idspect.reader.evaluation import measure_lines, synthetic_sets
 from idspect.reader.examples import Example, load_examples
-from idspect.reader.model import WEIGHTS_NAME, Reader, ReaderConfig
+from idspect.reader.model import WEIGHTS_NAME, Reader, ReaderConfig, find_weights
 from idspect.synth.lines import IDSynth, SynthConfig, draw_line
 
 CRITIC_WEIGHT = 0.3  # its one verdict a glyph, against the mean over about fourteen tokens
@@ -128,8 +129,15 @@ def train(arguments: Sequence[str]) -> None:
     config = configure(arguments)
     synth = IDSynth(config.synth, load_lexicon(config.lexicon), config.seed)
     examples = load_examples(Path(config.examples)) if config.examples else []
-    with claim(config) as folder:
-        console.print(f"IDSynth: {len(synth.alphabet)} characters in {len(synth.faces)} faces")
+    sources = {
+        "synth.fonts": synth.sources(),
+        "lexicon": named(config.lexicon),
+        "examples": [*named(config.examples), *(example.path for example in examples)],
+        "start_from": [find_weights(config.start_from)] if config.start_from else [],
+    }
+    with claim(config, sources) as folder:
+        if is_first_process():
+            console.print(f"IDSynth: {len(synth.alphabet)} characters in {len(synth.faces)} faces")
         torch.manual_seed(config.seed)
         module = ReaderTraining(config, synth, examples)
         callbacks = []

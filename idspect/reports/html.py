@@ -26,10 +26,6 @@ class Inspected(NamedTuple):
     text: tuple[str, ...]
     report: Report
 
-    @property
-    def rating(self) -> float:
-        return next(x for x in (self.report.reward, self.report.quality, 1) if x is not None)
-
 
 def write_html(
     path: Path, inspected: Sequence[Inspected], errors: Sequence[str], lexicon: Lexicon
@@ -39,14 +35,14 @@ def write_html(
         draw_report(entry.image, entry.report, lexicon).save(buffer, "JPEG", quality=85)
         return base64.b64encode(buffer.getvalue()).decode()
 
-    ranked = sorted(inspected, key=lambda entry: entry.rating)
+    ranked = sorted(inspected, key=lambda entry: entry.report.rating)
     drawings = list(map(as_jpeg, track(ranked[:DRAWN], "drawing", console=console)))
     templates = Environment(loader=PackageLoader("idspect", "data"), autoescape=True)
     page = templates.get_template("report.html").render(
         ranked=ranked,
         drawings=drawings,
         errors=errors,
-        mean=fmean(entry.rating for entry in ranked) if ranked else None,
+        mean=fmean(entry.report.rating for entry in ranked) if ranked else None,
         passed=sum(entry.report.passed for entry in ranked),
     )
     # The machines that score pictures often have no Chinese font.

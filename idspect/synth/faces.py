@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from common.errors import InputError, require
+from common.places import Box
 from common.text.fonts import FONT_FOLDER, Face, default_face
 
 EM = 40  # pixels
 CELL = 56  # side of the square that one glyph is drawn in
-Box = tuple[float, float, float, float]  # x0, y0, x1, y1
 _ORIGIN = 8, 42
 _PROBE = "国东鹰永"  # together they fill a face's usual ink box
 _OTHER_REGIONS = (" JP", " KR", " TC", " HK", " TW")

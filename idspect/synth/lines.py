@@ -98,6 +98,9 @@ class IDSynth:
         elif config.natural_frequencies:
             self.mixture = frequencies.natural(self.alphabet)
 
+    def sources(self) -> list[Path]:
+        return [*(face.path for face in self.faces), *self.strokes.sources]
+
     def line(self, number: int) -> Line:
         return next(self.looks(number))
 

@@ -21,6 +21,7 @@ from common.console import console
 from common.errors import require_positive
 from common.io.files import replacing
 from common.io.jobs import claim_job
+from common.io.provenance import named
 from idspect.lexicon.table import load_lexicon
 from idspect.synth.lines import IDSynth, SynthConfig
 
@@ -87,7 +88,8 @@ def synthesize(arguments: Sequence[str]) -> None:
     for name in ("damage_share", "wear_share", "natural_frequencies"):
         if not description["synth"][name]:
             del description["synth"][name]
-    with claim_job(Path(config.out), DESCRIPTION, description) as folder:
+    sources = {"synth.fonts": synth.sources(), "lexicon": named(config.lexicon)}
+    with claim_job(Path(config.out), DESCRIPTION, description, sources) as folder:
         starts = range(0, config.lines, config.lines_per_shard)
         missing = [start for start in starts if not shard_path(config, start).exists()]
         with ProcessPoolExecutor(config.workers, get_context("spawn"), _end_with_parent) as pool:

@@ -64,7 +64,8 @@ class StrokeData:
         self.lexicon = lexicon
         self._entries: dict[str, dict] = {}
         self._anatomies: dict[str, Anatomy] = {}
-        for path in sorted(folder.glob(ARCHIVE))[-1:] if folder else ():
+        self.sources = sorted(folder.glob(ARCHIVE))[-1:] if folder else []
+        for path in self.sources:
             try:
                 with tarfile.open(path) as archive:
                     for member in archive:

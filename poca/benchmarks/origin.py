@@ -8,15 +8,10 @@ from typing import Any
 
 from common.config.parts import TARGET
 from common.console import console
-from common.errors import require
 from poca.benchmarks.config import Kind
-from poca.parts import Drawing, load_run_config
+from poca.parts import Drawing, check_change_pictures, load_run_config
 from poca.policy.adapter import read_adapter
 
-_DRAWING_KEYS = (
-    *"generator sampler shapes lora micro_batch trainer.precision trainer.accelerator".split(),
-    *"rollout evaluation.steps evaluation.guidance".split(),
-)
 _QWEN_IMAGE = "poca.generators.qwen_image.QwenImage"
 # As TextPecker draws Qwen-Image for the figures that it publishes.
 _TEXTPECKER = {
@@ -30,10 +25,8 @@ _TEXTPECKER = {
 
 
 def drawing_for(run: Path, kind: Kind, overrides: Sequence[str]) -> Drawing:
-    for key in (override.partition("=")[0] for override in overrides):
-        applies = any(f"{key}.".startswith(f"{known}.") for known in _DRAWING_KEYS)
-        require(applies, f"set: {key} changes no picture; there are {', '.join(_DRAWING_KEYS)}")
     config = load_run_config(run, overrides)
+    check_change_pictures(overrides, config)
     protocol = [] if kind == "prompts" else ["shapes=null"]
     is_guided = (config.evaluation.guidance or config.rollout.guidance) > 1  # not a distilled one
     is_textpeckers = kind in ("LongText-Bench", "GenTextEval")

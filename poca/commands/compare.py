@@ -6,7 +6,7 @@ from typing import Any
 
 from common.console import console
 from common.errors import InputError, require
-from common.io.files import replacing
+from common.io.files import replacing, set_aside
 from common.runs.curves import metrics_in, read_curves
 from common.runs.plots import plot_curves
 from common.runs.tabulation import print_results
@@ -20,11 +20,14 @@ SECTIONS = {
 }
 
 
-def compare(runs: Sequence[Path], metrics: Sequence[str], against: str, output: Path) -> None:
+def compare(
+    runs: Sequence[Path], metrics: Sequence[str], against: str, output: Path | None
+) -> None:
     curves = read_curves(runs)
     unknown = [metric for metric in metrics if metric not in metrics_in(curves, metric)]
     require(not unknown, f"no run has logged {', '.join(unknown)}")
     metrics = metrics or metrics_in(curves, "reward/") + metrics_in(curves, "eval/")
+    output = output or set_aside(Path("curves.png"))
     require(output.suffix.lower() in (".png", ".svg", ".pdf"), f"{output}: use .png, .svg or .pdf")
     with replacing(output) as partial:
         plot_curves(curves, metrics, against).savefig(partial, dpi=110)

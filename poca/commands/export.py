@@ -48,7 +48,7 @@ def export(run: Path, kind: Format, output: Path | None, best: bool, step: int |
     if kind == "merged":
         with TemporaryDirectory() as cache:
             policy = drawing.load_trained([], Path(cache), torch.device("cpu"), folder)
-        policy.network.fuse_lora()
+        policy.adapter.layers.merge()
         policy.network.unload_lora()
         for parameter in policy.network.parameters():
             parameter.data = parameter.data.contiguous()

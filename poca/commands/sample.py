@@ -1,7 +1,6 @@
 """`poca sample`: pictures from the embedded generator, or from a run's."""
 
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,12 +13,13 @@ from common.config.loading import load_config
 from common.config.parts import TARGET, build
 from common.console import console
 from common.errors import require
-from common.ocr.pictures import pictures_in, save_picture, to_pil
+from common.io.files import set_aside
+from common.ocr.pictures import SUFFIXES, save_picture, to_pil
 from common.seeds import seed_for
 from common.text.prompts import Prompt
 from poca.config import PolicyConfig
 from poca.datasets.builtin import open_prompts
-from poca.parts import Drawing, load_run_config
+from poca.parts import Drawing, check_change_pictures, load_run_config
 from poca.policy.repair import Judge, judged, repair
 from poca.policy.rollout import Policy, Request
 from poca.training.evaluation import fixed_requests
@@ -41,12 +41,13 @@ def sample(
     config = (
         load_run_config(run, overrides) if run else load_config(PolicyConfig, overrides, "poca")
     )
+    check_change_pictures(overrides, config)
     drawing = Drawing.from_config(config)
     if prompts_file:
         prompts = open_prompts(prompts_file, drawing.prepare)
         folder, digits = output or Path("samples"), max(len(str(len(prompts))), 4)
         paths = [folder / f"{number:0{digits}}.png" for number in range(1, len(prompts) + 1)]
-        taken = pictures_in(output) if output and output.is_dir() else []
+        taken = output and any(path.suffix.lower() in SUFFIXES for path in output.glob("*"))
         require(not taken, f"{output} holds pictures already; choose another folder with -o")
     else:
         prompts = [drawing.prepare(Prompt.from_row({"prompt": prompt}, needs_text=False))]
@@ -59,7 +60,7 @@ def sample(
 
     with TemporaryDirectory() as cache:
         policy = drawing.load_trained(prompts, Path(cache), default_device(config.trainer), adapter)
-        output = output or _cleared(folder if prompts_file else paths[0])
+        output = output or set_aside(folder if prompts_file else paths[0])
         judge = build(dict(TEXT_JUDGE), "the judge") if needs_judge else None
         if judge:
             judge.load(prompts, policy.loading.device)
@@ -86,15 +87,6 @@ def _best(
     drawn = [x for part in parts for x in judged(policy, judge, part, policy.latents(part))]
     winners = [max(rivals, key=lambda x: x.placed) for rivals in batched(drawn, best_of)]
     return [picture.image for picture in repair(policy, judge, winners, rounds)]
-
-
-def _cleared(path: Path) -> Path:
-    """Under the default name, what an earlier command wrote is set aside."""
-    if path.exists():
-        numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(1))
-        aside = path.rename(next(name for name in numbered if not name.exists()))
-        console.print(f"The earlier {path} is now {aside}")
-    return path
 
 
 def _retry(request: Request, number: int) -> Request:

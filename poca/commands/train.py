@@ -23,10 +23,10 @@ from common.runs.report import draw_report, print_before_after
 from common.text.characters import is_ideograph
 from common.training.curriculum import Curriculum
 from common.training.harness import fit
-from poca.config import PolicyConfig, default_rewards
+from poca.config import EvaluationConfig, PolicyConfig, default_rewards
 from poca.parts import Drawing, Judges
 from poca.policy.adapter import START_ADAPTER
-from poca.policy.lora_files import LoraFile
+from poca.policy.lora_files import LoraFile, lora_files_at
 from poca.rewards import judged_by
 from poca.training import memory
 from poca.training.data import PromptData
@@ -41,7 +41,27 @@ def configure(arguments: Sequence[str]) -> tuple[PolicyConfig, Drawing, Judges]:
         check_trusted(config.parts, run, arguments[1:])
     fill_in_former(config)
     _check_weights_are_clear(config)
-    return config, Drawing.from_config(config), Judges.from_config(config)
+    drawing = Drawing.from_config(config)
+    if not newest_checkpoint(Path(config.out)):  # a stored run goes on as it began
+        _check_settings_apply(config, drawing)
+    return config, drawing, Judges.from_config(config)
+
+
+def _check_settings_apply(config: PolicyConfig, drawing: Drawing) -> None:
+    generator, rollout = drawing.generator, config.rollout
+    negative, usual = (getattr(x, "negative_prompt", "") for x in (generator, type(generator)))
+    lacking = {
+        "difficulty_reward needs a curriculum": config.difficulty_reward and not config.curriculum,
+        "evaluation.share is of prompts, so it needs eval_prompts=null": config.eval_prompts
+        and config.evaluation.share != EvaluationConfig.share,
+        "generator.negative_prompt needs a rollout.guidance above 1": negative != usual
+        and not config.is_guided,
+        "rollout.adjacent needs rollout.noisy_steps": rollout.adjacent and not rollout.noisy_steps,
+        "compile does not go with generator.offload=all": config.compile
+        and config.generator.get("offload") == "all",
+    }
+    for message, is_lacking in lacking.items():
+        require(not is_lacking, message)
 
 
 def _check_weights_are_clear(config: PolicyConfig) -> None:
@@ -69,10 +89,13 @@ def train(arguments: Sequence[str]) -> None:
         origin = config.start_from or "the base model"
         if Path(origin).resolve() != run.resolve():
             notes.append(f"This run begins with {origin}; start_from={run} begins where that ended")
-    if list(judges.rewards) == ["ocr"] and not config.kl_weight:
+    if list(judges.rewards) == ["ocr"] and not (config.kl_weight or config.gradient):
         warn("with a text reward alone and kl_weight=0, nothing protects the rest of the picture")
 
-    with claim(config):
+    sources = judges.sources(config)
+    if config.start_from and not (resumes and named_run(arguments)):  # else its copy is meant
+        sources["start_from"] = lora_files_at(Path(config.start_from))[:1]
+    with claim(config, sources):
         if is_first_process():
             console.print("\n".join(notes))
         module = GRPO(config, data, drawing, judges, start)

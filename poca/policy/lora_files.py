@@ -51,7 +51,7 @@ class LoraFile:
     @classmethod
     def read(cls, source: Path) -> "LoraFile":
         """From a run, a folder or a file. This needs no model."""
-        found = [path for path in (source, *(source / n for n in _IN_A_FOLDER)) if path.is_file()]
+        found = lora_files_at(source)
         require(found, f"{source} is no LoRA file, and no run or folder that holds one")
         path, tensors = found[0], read_tensors(found[0])
         others = [key for key in tensors if not _KEY.fullmatch(key)]
@@ -95,6 +95,10 @@ class LoraFile:
         alpha = patterns.get(get_pattern_key(patterns, name), self.settings.get("lora_alpha", rank))
         divisor = math.sqrt(rank) if self.settings.get("use_rslora") else rank
         return Factors(down, up, float(part.get("alpha", alpha)) / divisor)
+
+
+def lora_files_at(source: Path) -> list[Path]:
+    return [path for path in (source, *(source / n for n in _IN_A_FOLDER)) if path.is_file()]
 
 
 def _by_layer(tensors: dict[str, Any]) -> dict[str, dict[str, Any]]:

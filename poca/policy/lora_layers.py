@@ -48,9 +48,7 @@ class LoraLayers:
         for name, layer in layers.items():
             base = layer.base_layer
             if name not in copies:
-                down, up = _factors(layer, torch.float32)
-                change = (up.flatten(1) @ down.flatten(1)).view_as(base.weight)
-                copies[name] = torch.add(base.weight, change, alpha=layer.scaling["default"])
+                copies[name] = _changed_weight(layer)
             product = F.linear if isinstance(base, nn.Linear) else base._conv_forward
             layer.forward = partial(product, weight=copies[name], bias=base.bias)
         try:
@@ -58,6 +56,27 @@ class LoraLayers:
         finally:
             for layer in layers.values():
                 del layer.forward
+
+    @torch.no_grad()
+    def merge(self) -> None:
+        """Into the base weights, for good."""
+        rng = torch.Generator().manual_seed(0)
+        for layer in self.by_name.values():
+            weight, changed = layer.base_layer.weight, _changed_weight(layer)
+            if weight.dtype == torch.bfloat16:
+                # To the nearest value, a small change would be rounded away. Up or down at random,
+                # by how near each is, it is kept on average, and a product sums thousands.
+                noise = torch.randint(2**16, weight.shape, generator=rng, dtype=torch.int32)
+                noise = noise.to(weight.device)
+                changed = ((changed.view(torch.int32) + noise) & -(2**16)).view(torch.float32)
+            weight.copy_(changed)
+
+
+def _changed_weight(layer: Any) -> Tensor:
+    """In fp32."""
+    weight, (down, up) = layer.base_layer.weight, _factors(layer, torch.float32)
+    change = (up.flatten(1) @ down.flatten(1)).view_as(weight)
+    return torch.add(weight.float(), change, alpha=layer.scaling["default"])
 
 
 def is_plain(layer: nn.Module) -> bool:

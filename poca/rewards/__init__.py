@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from common.errors import InputError, require
+from common.errors import StepFailed
 from common.places import Placed
 from common.text.prompts import Prompt
 
@@ -19,6 +19,7 @@ class Reward(Protocol):
     - `needs_text = True`, to be spared the prompts without text;
     - `explain(images, prompts)`, giving each target character with its box and status;
     - `may_change`, the names of its settings that may differ when a run resumes;
+    - `sources()`, the files that decide its scores, in place of the weights that it names;
     - `loss(images, patches, seeds)`, a differentiable loss [N] on the patches that it placed.
 
     Its numbers may be `common.places.Placed`.
@@ -70,9 +71,8 @@ def _call(name: str, reward: Reward, images: Tensor, prompts: Sequence[Prompt]) 
     except Exception as error:
         place = extract_tb(error.__traceback__)[-1]
         cause = f"{error!r} in {place.filename}, line {place.lineno}"
-        raise InputError(f"the reward {name} failed: {cause}") from error
-    require(
-        values.shape == (len(prompts),),
-        f"the reward {name} gave shape {list(values.shape)} for {len(prompts)} pictures",
-    )
+        raise StepFailed(f"the reward {name} failed: {cause}") from error
+    if values.shape != (len(prompts),):
+        shape = list(values.shape)
+        raise StepFailed(f"the reward {name} gave shape {shape} for {len(prompts)} pictures")
     return [x if isinstance(x, Placed) else y for x, y in zip(given, values.tolist(), strict=True)]

@@ -16,6 +16,7 @@ from common.config.run import Precision
 from common.console import warn
 from common.errors import require
 from common.io.hub import check_source, hub_file
+from common.io.provenance import named
 from common.text.prompts import Prompt
 from common.text.quotes import without_quoted_spans
 from poca.rewards.encoders import Clip, Siglip, siglip_folder
@@ -60,6 +61,9 @@ class _ClipBased:
         bf16 = uses_bf16(self.precision, device)
         self._clip = _shared_clip(self.architecture, path, bf16, device)
         return self._clip
+
+    def sources(self) -> list[Path]:
+        return named(self.weights)
 
     def warn_of_unread(self, prompts: Sequence[Prompt]) -> None:
         """For the published scores, which are defined on the start of an English prompt."""
@@ -107,6 +111,9 @@ class ClipScore(_ClipBased):
         if not self.whole_prompt:
             self.warn_of_unread(prompts)
         return clip
+
+    def sources(self) -> list[Path]:
+        return [*super().sources(), *filter(Path.exists, named(self.multilingual))]
 
     def _needs_siglip(self, prompt: Prompt) -> bool:
         return self.whole_prompt and (self.all_foreign or is_foreign(prompt))

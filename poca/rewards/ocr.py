@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from statistics import fmean
 from typing import ClassVar, Literal
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from common.console import warn
 from common.errors import require
+from common.io.provenance import named
 from common.ocr.easy_ocr import EasyOcr
 from common.ocr.engine import Ocr, shared_ocr
 from common.ocr.matching import Pair
@@ -42,6 +44,9 @@ class OcrReward:
     def ocr(self) -> Ocr:
         is_easy = self.engine == "easyocr"
         return _shared_easy_ocr(self.weights, self._device) if is_easy else shared_ocr(self._device)
+
+    def sources(self) -> list[Path]:
+        return named(self.weights)
 
     def load(self, prompts: Sequence[Prompt], device: torch.device) -> None:
         self._device = device

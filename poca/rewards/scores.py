@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from common.errors import InputError, StepFailed
 from common.ocr.pictures import to_array
 from common.text.prompts import Prompt
 from poca.rewards import Reward, score_rows
@@ -60,8 +59,6 @@ class Scores:
     def collect(self) -> list[tuple[Any, Verdict]]:
         try:
             verdicts = [verdict for batch in self._batches for verdict in batch()]
-        except InputError as error:
-            raise StepFailed(str(error)) from error
         finally:
             self._batches.clear()
             if self._worker:

@@ -41,7 +41,9 @@ class GRPO(PolicyModule):
     lost_steps = 0
 
     def training_step(self, step: int) -> None:
-        self.learn(step, self.trainer.optimizers[0])
+        if step >= self.steps_learned:  # else only its evaluation failed, and is what is left
+            self.learn(step, self.trainer.optimizers[0])
+            self.steps_learned = step + 1
 
     def learn(self, step: int, optimizer: torch.optim.Optimizer) -> None:
         prompts, bins = self.data.batch(step)

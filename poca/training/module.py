@@ -67,6 +67,7 @@ class PolicyModule(StepModule):
         self.headline = [f"reward/{name}" for name in judges.rewards]
         self.best_score = -float("inf")
         self.stale_evaluations = 0  # since the best one
+        self.steps_learned = 0
         self.has_run_away = False
         self.automatic_optimization = False
         self.strict_loading = False  # `on_load_checkpoint` is strict
@@ -208,7 +209,7 @@ class PolicyModule(StepModule):
         adapter = self.policy.adapter
         checkpoint.update(state_dict={}, lora=adapter.state(), ema=adapter.average)
         checkpoint.update(best=self.best_score, stale=self.stale_evaluations)
-        checkpoint["base"] = self.drawing.fingerprint
+        checkpoint.update(base=self.drawing.fingerprint, learned=self.steps_learned)
         self.save_adapter(LATEST_ADAPTER)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -220,6 +221,7 @@ class PolicyModule(StepModule):
         self.policy.adapter.load_state(checkpoint["lora"], self.folder / CHECKPOINT)
         self.policy.adapter.average, self.best_score = checkpoint["ema"], checkpoint["best"]
         self.stale_evaluations = checkpoint.get("stale", 0)
+        self.steps_learned = checkpoint.get("learned", 0)
         self._stop_if_stale(checkpoint[type(self.data).__name__]["steps_done"])
         # A run from 0.2 has no record by which an edit of its config.yaml could be refused.
         for group in checkpoint["optimizer_states"][0]["param_groups"]:

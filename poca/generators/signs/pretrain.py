@@ -13,6 +13,7 @@ from torch.utils.data import default_collate
 
 from common.console import console
 from common.errors import require, require_positive
+from common.io.provenance import named
 from common.processes import is_first_process
 from common.runs.folder import claim, load_settings
 from common.seeds import pick, rng_for
@@ -134,7 +135,8 @@ class SignPretraining(SupervisedModule):
 
 def pretrain(arguments: Sequence[str]) -> None:
     config = load_settings(PretrainConfig, arguments, presets="generator")
-    with claim(config):
+    faces = [face.path for face in config.faces()]
+    with claim(config, {"start_from": named(config.start_from), "typefaces": faces}):
         torch.manual_seed(config.seed)
         module = SignPretraining(config)
         fit(module, config)

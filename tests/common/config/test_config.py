@@ -36,6 +36,10 @@ def test_names_stay_as_they_were_typed(encoding, newline):
     assert config == load("out=007", "eval_prompts=no", "wandb.project=1.50", "steps=7")
 
 
+def test_a_parts_text_is_not_cut_at_a_hash():
+    assert load("rewards.ocr.rubric=Is it shop #1?").rewards["ocr"]["rubric"] == "Is it shop #1?"
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -8,6 +8,7 @@ from PIL import ImageDraw
 
 from idspect import Inspector
 from idspect.commands import score as command
+from idspect.verifier.model import SHIPPED_WEIGHTS
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +69,35 @@ def test_an_interrupted_command_goes_on_unless_the_picture_changed(monkeypatch):
     run(*arguments)
     first, _ = map(json.loads, Path("s.jsonl").read_text("utf-8").splitlines())
     assert len(seen) == 5 and not first["passed"] and len(list(Path().iterdir())) == 2
+
+
+def test_an_interrupted_page_goes_on_to_the_same_page(monkeypatch):
+    arguments = "idspect", "score", "signs", "--text", "欢迎光顾", "-o"
+    run(*arguments, "unbroken.html")
+    with monkeypatch.context() as patch:
+        patch.setattr(command, "write_html", lambda *_: Path("absent").read_text())
+        run(*arguments, "resumed.html", status=2)
+    monkeypatch.setattr(Inspector, "match", lambda _, images, __: [] if not images else 1 / 0)
+    run(*arguments, "resumed.html")
+    pages = (Path(f"{name}.html").read_text("utf-8") for name in ("unbroken", "resumed"))
+    assert len({page.partition("</style>")[2] for page in pages}) == 1
+
+
+def test_a_script_that_cannot_be_read_gets_no_verdict():
+    draw_text({(40, 60): "안녕하세요"}).save("signs/3.png")
+    Path("list.csv").write_text("image,text\nsigns/3.png,안녕하세요\nsigns/1.png,欢迎光临", "utf-8")
+    korean, chinese = rows("list.csv", status=2)
+    assert "not 안 (U+C548)" in korean["error"] and korean["reward"] is None and chinese["passed"]
+    assert "not П" in run("idspect", "inspect", "signs/3.png", "--text", "Привет", status=2).stderr
+    said = run("idspect", "inspect", "signs/1.png", "--text", "欢迎光临 Việt").stderr
+    assert "not ệ (U+1EC7). These count as missing" in said
+
+
+@pytest.mark.parametrize("option", ["--lines=5", "--verifier=idspect"])
+def test_eval_refuses_what_it_would_ignore(option):
+    Path("idspect").symlink_to(SHIPPED_WEIGHTS)
+    Path("lines.csv").write_text("image,text\nsigns/1.png,欢迎光临", "utf-8")
+    assert option.split("=")[0] in run("idspect", "eval", "lines.csv", option, status=2).stderr
 
 
 def test_eval_gives_precision_and_recall_on_labelled_pictures():

@@ -1,11 +1,12 @@
 import json
+import shutil
 import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import assert_identical, draw_text, run
+from helpers import assert_identical, draw_text, run, start
 from safetensors.torch import load_file
 from timm.layers import DropPath
 from torch.nn import functional as F
@@ -100,6 +101,18 @@ def test_training_learns_and_resumes_exactly(monkeypatch):
     assert_identical(*(load_file(f"{out}/reader.safetensors") for out in ("unbroken", "resumed")))
 
 
+def test_two_ranks_learn_as_one_does_and_one_resumes_them():
+    """Not bit for bit: each rank has its own lines, and its own batch statistics."""
+    settings = [*SMALL, "steps=20", "lr=0.01", "curriculum={pool: 0.1}"]
+    assert start("idspect", "train", *settings, "out=two", "trainer.devices=2").wait(300) == 0
+    run("idspect", "train", *settings, "out=one")
+    one, two = ([row["loss/tokens"] for row in read_metrics(Path(x))[-5:]] for x in ("one", "two"))
+    assert np.mean(two) == pytest.approx(np.mean(one), rel=0.15)
+    assert np.mean(two) < 0.7 * read_metrics(Path("two"))[1]["loss/tokens"]
+    run("idspect", "train", *settings, "out=two", "steps=21")
+    assert len(read_metrics(Path("two"))) == 22 and Reader.load("two").locator
+
+
 def test_the_papers_preset_reads_whole_lines():
     run("idspect", "train", "paper", *SMALL, "batch_size=2", "steps=2", "workers=0", "out=run")
     reader = Reader.load("run")
@@ -121,6 +134,11 @@ def test_a_reader_goes_on_to_learn_damage():
     assert not first.critic and second.critic
     assert_identical(first.decoder.head.weight, second.decoder.head.weight[:-1])
     assert read_metrics(Path("second"))[-1]["loss/sound"] > 0
+
+    draw_text({(4, 0): "光临"}, (90, 60)).save("line.png")
+    shutil.copy("second/reader.safetensors", "first")
+    said = run("idspect", "train", "damage", *settings, "reader.depths=[1,1,2]", status=2).stderr
+    assert "the files of examples and start_from are not those" in said
 
     Path("examples.jsonl").write_text(json.dumps(example | {"sound": [1]}))
     assert "row 1: needs" in run("idspect", "train", "damage", *settings, status=2).stderr

@@ -81,6 +81,15 @@ def test_synth_writes_shards_and_resumes():
     assert "other seed" in run("idspect", "synth", *settings, "seed=1", status=2).stderr
 
 
+def test_shards_are_not_mixed_with_those_of_a_replaced_lexicon():
+    Path("fonts").mkdir()
+    settings = "out=data", "lines=1", "workers=1", "synth.fonts=fonts", "lexicon=IDS.TXT"
+    Path("IDS.TXT").write_text("U+660E\t明\t^⿰日月$(G)\n", "utf-8")
+    run("idspect", "synth", *settings)
+    Path("IDS.TXT").write_text("U+660E\t明\t^⿱日月$(G)\n", "utf-8")
+    assert "the files of lexicon are not" in run("idspect", "synth", *settings, status=2).stderr
+
+
 def test_natural_frequencies_follow_running_text():
     alphabet = ["的", "是", "鹰", "𠀀"]
     drawn, _ = natural(alphabet).draw(20_000, np.random.default_rng(0))

@@ -55,6 +55,7 @@ def test_a_study_runs_resumes_and_is_compared():
     trained = adapter("study/a/seed-1")
     run("poca", "ablate", "study.yaml")
     assert_identical(adapter("study/a/seed-1"), trained)
+    assert "lr was 0.001" in run("poca", "ablate", "study.yaml", "arms.a=[lr=1]", status=2).stderr
     assert [curve.arm for curve in read_curves([Path("study")])] == ["a", "=b"] * 2
     assert "\n'=b,0," in Path("study/curves.csv").read_text()
     names, groups = read_groups(Path("study/a/seed-0/groups/step-000003.json"))
@@ -73,7 +74,8 @@ def test_a_study_runs_resumes_and_is_compared():
     folders = sorted(Path("study").glob("*/seed-*"))
     assert len({curve.arm for curve in read_curves(folders)}) == 2
     run("poca", "compare", *folders, "--against", "seconds")
-    assert Image.open("curves.png").width > 800
+    run("poca", "compare", "study", "--metric", "eval/ned")
+    assert Image.open("curves-1.png").width > max(800, Image.open("curves.png").width)
     assert (
         "no run has logged x" in run("poca", "compare", "study", "--metric", "x", status=2).stderr
     )

@@ -116,6 +116,20 @@ def test_a_reward_that_raises_is_named_and_the_finished_steps_are_saved():
     assert_as_if_unbroken("curriculum=null")
 
 
+@pytest.mark.parametrize("steps", [2, 3])
+def test_a_measure_that_raises_loses_no_step_and_repeats_none(steps):
+    measure = "evaluation.measures.mine._target_=helpers.fails_in_evaluation"
+    settings = measure, f"steps={steps}", "eval_every=2", "curriculum=null"
+    Path("fail").touch()
+    assert "saved at step" in train(*settings, status=2).stderr
+    Path("fail").unlink()
+    train(*settings)
+    train(*settings, "out=unbroken")
+    assert_identical(adapter("run"), adapter("unbroken"))
+    ours, theirs = untimed_metrics("run"), untimed_metrics("unbroken")
+    assert ours[2]["eval/mine"] == theirs[2]["eval/mine"] and ours[3:] == theirs[3:]
+
+
 def test_a_failing_or_dead_rank_ends_the_run_and_one_process_resumes_it():
     def train_on_two_ranks(fault):
         Path("fail").write_text(fault)

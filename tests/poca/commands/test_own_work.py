@@ -15,11 +15,15 @@ import torch
 from helpers import TINY, adapter, assert_identical, run, write_prompts
 from PIL import Image
 
+from common.config.loading import load_config
 from common.runs.log import read_metrics
 from common.text.prompts import Prompt
 from common.training.checkpoints import read_checkpoint
+from poca.commands.train import configure
+from poca.config import PolicyConfig
 from poca.generators.signs.generator import SHIPPED
 from poca.training import memory, watch
+from poca.training.data import PromptData
 from poca.training.grpo import GRPO
 
 MANUAL = Path(__file__).parents[3] / "docs" / "your-own.md"
@@ -146,6 +150,54 @@ def test_sampling_loses_no_picture():
     assert (pixels("picture.png") != pixels("picture-1.png")).any()
     refusal = run("poca", "sample", "--prompts", "prompts.txt", "-o", ".", status=2)
     assert "holds pictures already" in refusal.stderr
+    Path("empty").mkdir()
+    run("poca", "sample", "--prompts", "prompts.txt", "-o", "empty")
+    assert len(list(Path("empty").iterdir())) == 10
+
+
+@pytest.mark.parametrize(
+    "settings", [["lr=0.1"], ["seed=3"], ["evaluation.steps=4", "rollout.steps=8"]]
+)
+def test_sampling_refuses_a_setting_that_changes_no_picture(settings):
+    said = run("poca", "sample", "“a”", *(f"--set={x}" for x in settings), status=2).stderr
+    assert f"{settings[-1].split('=')[0]} changes no picture" in said
+
+
+def test_replaced_weights_of_a_reward_are_noticed_and_its_log_is_not():
+    reward = "_target_=helpers.weighed", "weights=w.npy", "log=log.txt"
+    settings = [f"rewards.ocr.{setting}" for setting in reward]
+    Path("log.txt").touch()
+    np.save("w.npy", 1)
+    train(*settings)
+    train(*settings, "steps=2")
+    np.save("w.npy", -1)
+    assert "the files of rewards.ocr are not those" in train(*settings, "steps=2", status=2).stderr
+    np.save("w.npy", 1)
+    train(*settings, "steps=2")
+
+
+def test_a_replaced_start_is_noticed_unless_the_runs_own_copy_is_meant():
+    train("out=first")
+    train("start_from=first")
+    train("out=first", "steps=2")
+    assert "the files of start_from are not" in train("start_from=first", status=2).stderr
+    run("poca", "train", "run/config.yaml", "steps=2")
+
+
+def test_evaluation_takes_its_count_and_shape_also_from_a_file_of_prompts():
+    Path("held.csv").write_text("prompt,width,height\n“a”,128,64\n“b”,,\n“c”,,", "utf-8")
+
+    def held_out(*settings):
+        arguments = [*TINY, "eval_prompts=held.csv", *settings]
+        config, drawing, _ = configure(arguments)
+        data = PromptData(config, drawing.prepare)
+        assert not any(prompt.size for prompt in data.prompts)
+        return [prompt.size for prompt in data.held_out]
+
+    assert held_out("evaluation.count=null") == [(128, 64), None, None]
+    assert held_out("evaluation.shape=256x128") == [(128, 64), (256, 128)]
+    recipe = load_config(PolicyConfig, ["qwen-2512"], "poca")
+    assert recipe.generator["path"].endswith("2512") and recipe.evaluation.shape == "1024x1024"
 
 
 def test_a_replaced_base_model_is_noticed():

@@ -1,6 +1,7 @@
 """`poca train`, as users run it."""
 
 import json
+import re
 import signal
 import time
 from pathlib import Path
@@ -186,6 +187,11 @@ def test_the_moving_average_is_what_is_saved():
         ("rewards.asthetic=null", "rewards.asthetic"),
         ("rewards.clip.colour=1", "rewards.clip"),
         ("steps=many", "steps"),
+        ("generator.path=007", "path is text, but YAML read it as 7; put it in quotes"),
+        ("curriculum=null difficulty_reward=clip", "difficulty_reward needs a curriculum"),
+        ("eval_prompts=bad.txt evaluation.share=0.5", "needs eval_prompts=null"),
+        ("rollout.adjacent=true", "needs rollout.noisy_steps"),
+        ("evaluation.shape=130x64", "evaluation.shape: "),
         ("lr=nan", "lr must be above 0"),
         ("objective._target_=poca.objectives.NFT", "needs rollout.shared_noise=false"),
         ("trainer.devices=9", "set prompts_per_step=3 or more"),
@@ -210,7 +216,7 @@ def test_the_moving_average_is_what_is_saved():
 def test_bad_input_is_refused_by_name_before_any_model_loads(setting, message, monkeypatch):
     monkeypatch.delattr(Policy, "__init__")
     Path("bad.txt").write_text("“ok”\nno quotes\n“😀”\n", "utf-8")
-    assert message in train(setting, status=2).stderr
+    assert message in train(*re.split(r" (?=[\w.]+=)", setting), status=2).stderr
     assert not Path("run").exists()
 
 

@@ -108,3 +108,19 @@ def test_without_a_compiler_it_runs_eagerly_and_says_so(load, monkeypatch, capsy
     said = capsys.readouterr().err
     assert "eagerly: No working C++ compiler" in said and "without fp8" in said
     assert torch.equal(latents(policy, count=2), latents(load(), count=2))
+
+
+def test_a_small_change_survives_being_merged_into_bf16(load):
+    policy = load("trainer.precision=bf16")
+    nudge(policy, 0.0003)
+    layers = policy.adapter.layers.by_name.values()
+
+    def weights():
+        return torch.cat([layer.base_layer.weight.float().flatten() for layer in layers])
+
+    before = weights()
+    wanted = torch.cat([layer.get_delta_weight("default").flatten() for layer in layers]).detach()
+    policy.adapter.layers.merge()
+    nearest, ours = (before + wanted).bfloat16().float(), weights()
+    shares = [(merged - before) @ wanted / wanted.square().sum() for merged in (nearest, ours)]
+    assert shares[0] < 0.5 and shares[1] == pytest.approx(1, abs=0.1)

@@ -50,7 +50,8 @@ def test_shipped_files_stay_under_16_mib():
 
 # Each room may import those before it.
 ROOMS = {
-    "common": "errors lazy places seeds batches processes console io text config ocr runs training",
+    "common": "errors lazy places seeds batches cores processes console io text config ocr runs "
+    "training",
     "idspect": "lexicon manifests labels synth reader verifier judge fitting reports "
     "plugins commands cli",
     "poca": "samplers objectives pareto config generators rewards policy trust parts benchmarks "

@@ -7,6 +7,7 @@ import os
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,16 +53,33 @@ def classifier() -> tuple[list[str], Tensor, Tensor]:
     return ["", *characters.splitlines(), " "], weight, bias
 
 
-class OnnxDetector:
+class _Network:
+    """A session for each number of threads that it is called with."""
+
+    def __init__(self, model: Any) -> None:
+        self._model: bytes = model.SerializeToString()
+        self._sessions: dict[int, Any] = {}
+        self._lock = Lock()
+
+    def run(self, pictures: Tensor) -> list[Tensor]:
+        with self._lock:
+            if (threads := torch.get_num_threads()) not in self._sessions:
+                self._sessions[threads] = _session(self._model, threads)
+        session = self._sessions[threads]
+        inputs = {session.get_inputs()[0].name: np.ascontiguousarray(as_input(pictures))}
+        return list(map(torch.from_numpy, session.run(None, inputs)))
+
+
+class OnnxDetector(_Network):
     def __init__(self) -> None:
-        self._session = _session(read_graph(DETECTOR))
+        super().__init__(read_graph(DETECTOR))
 
     def __call__(self, pictures: Tensor) -> Tensor:
         """[N, 1, H, W]: how likely each pixel is to lie in the core of a line."""
-        return _run(self._session, pictures)[0]
+        return self.run(pictures)[0]
 
 
-class OnnxRecognizer:
+class OnnxRecognizer(_Network):
     def __init__(self) -> None:
         from onnx import ValueInfoProto
 
@@ -70,27 +88,20 @@ class OnnxRecognizer:
         del graph.node[[_FEATURES[-1] in node.output for node in graph.node].index(True) + 1 :]
         del graph.output[:]
         graph.output.extend(ValueInfoProto(name=name) for name in _FEATURES)
-        self._session = _session(model)
+        super().__init__(model)
 
     def __call__(self, lines: Tensor) -> Features:
-        return Features(*_run(self._session, lines))
+        return Features(*self.run(lines))
 
 
-def _session(model: Any) -> Any:
+def _session(model: bytes, threads: int) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
+    options.intra_op_num_threads = threads
     options.log_severity_level = 3  # it would list the weights that were cut off
     # Threads that spin after a call would take the cores from torch.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
-
-
-def _run(session: Any, pictures: Tensor) -> list[Tensor]:
-    inputs = {session.get_inputs()[0].name: np.ascontiguousarray(as_input(pictures))}
-    return list(map(torch.from_numpy, session.run(None, inputs)))
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

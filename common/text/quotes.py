@@ -32,7 +32,7 @@ SHOWN = 60  # characters of a reading, in a message
 
 _PLAIN_TEXT = rf"(?:[^{SIGN_CHARACTERS}&\\]++|&(?!quot;)|(?<={WORD})['’](?={WORD}))"
 # Most prompts have only marks that can be nothing else, and need no weighing.
-_CLEAR_END = r"(?=$|[,.;:](?!\w)| (?:in|on|and) )"
+_CLEAR_END = r"(?=$|[,.;:](?!\w)| (?:in|on|and|above|below|beside|under|over|with|written) )"
 _CLEAR_SPAN = re.compile(
     rf'"(?<!\S")(?!\s)({_PLAIN_TEXT}++)(?<!\s)(?:"{_CLEAR_END}|(?<!\d)"(?=\s))'
     rf"|'(?<!\S')(?=\w)(?!(?i:{CLIPPED}))({_PLAIN_TEXT}++)(?<!\s)'{_CLEAR_END}"

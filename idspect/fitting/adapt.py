@@ -17,7 +17,7 @@ from common.ocr.engine import plain_inference
 from common.ocr.matching import Match
 from common.seeds import rng_for, seed_for
 from idspect.judge.evidence import Claim, gather_evidence
-from idspect.judge.inspector import Inspector
+from idspect.judge.inspector import PICTURES_PER_BATCH, Inspector
 from idspect.labels import Labelled, read_labelled
 from idspect.verifier.model import Verifier
 
@@ -80,12 +80,17 @@ def adapt(inspector: Inspector, manifest: Path, output: Path) -> dict[str, dict[
 
 def _bags(inspector: Inspector, rows: Sequence[Labelled]) -> list[Bag]:
     judge, bags = inspector.judge, []
-    found = inspector.match([row.image for row in rows], [row.text for row in rows])
-    matches = (match for batch, _ in found for match in batch)
+    matches = (
+        match
+        for batch in batched(rows, PICTURES_PER_BATCH)
+        for match in inspector.map_matches(
+            lambda found, _: found, [row.image for row in batch], [row.text for row in batch]
+        )
+    )
     for row, match in zip(track(rows, "reading", console=console), matches, strict=True):
         for claims, is_faulty in _grouped(row, match):
             with plain_inference(judge.ocr.device):
-                views, clues, kinds, _ = gather_evidence(
+                views, clues, kinds, *_ = gather_evidence(
                     claims, judge.ocr, judge.reader, judge.lexicon
                 )
                 references = judge.references([claim.reference for claim in claims])

@@ -13,7 +13,8 @@ from common.text.characters import is_ideograph
 from idspect.judge.evidence import Claim
 from idspect.judge.places import LocatedBox
 from idspect.judge.results import FLAGGED_BELOW
-from idspect.judge.verdicts import Scores, box_of, is_text
+from idspect.judge.verdicts import box_of, is_text
+from idspect.judge.weighing import Scores
 
 MESH_POINTS = 9  # along a run of letters, which may be arched
 

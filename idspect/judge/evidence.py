@@ -45,6 +45,7 @@ class Evidence(NamedTuple):
     clues: Tensor  # [N, 5]: those of `CLUES` after the head's
     kinds: Tensor  # [N]: which fusion applies
     runners_up: Tensor  # [N]: OCR's best other character, by its place in the alphabet
+    are_spelled: Tensor  # [N]: whether the reader would spell the character's very tokens
 
 
 def gather_evidence(
@@ -61,6 +62,7 @@ def gather_evidence(
     clues = seen.new_zeros(len(claims), 5)
     clues[:, :3], runners_up = _ocr_clues(claims, frames, ocr)
     kinds = torch.tensor([UNREAD if is_ideograph(c.character) else LETTER for c in claims])
+    are_spelled = seen.new_zeros(len(claims))
     if reader and reader.critic:
         tokens = [lexicon.tokens(claim.character) for claim in claims]
         read = [
@@ -72,8 +74,8 @@ def gather_evidence(
             weighed = reader.weigh(np.concatenate(windows), [tokens[n] for n in numbers])
             clues[numbers, 3] = weighed[:, 0].clamp(-MOST_ODDS, MOST_ODDS)
             clues[numbers, 4] = weighed[:, 1].clamp(min=LEAST_TOKENS)
-            kinds[numbers] = READ
-    return Evidence(seen, clues, kinds.to(seen.device), runners_up)
+            kinds[numbers], are_spelled[numbers] = READ, weighed[:, 2]
+    return Evidence(seen, clues, kinds.to(seen.device), runners_up, are_spelled)
 
 
 def windows_of(marks: Sequence[Mark], reader: Reader) -> np.ndarray:

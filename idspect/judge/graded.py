@@ -8,7 +8,8 @@ from common.ocr.layout import Mark
 from common.ocr.matching import Match
 from idspect.judge.evidence import Claim
 from idspect.judge.legibility import legibility
-from idspect.judge.verdicts import Scores, is_text
+from idspect.judge.verdicts import is_text
+from idspect.judge.weighing import Scores
 
 PUNCTUATION = 0.25  # what a sign weighs beside a letter or an ideograph
 STEEP, POLISH, POLISHED_ODDS = 1.5, 0.04, 50

@@ -54,7 +54,7 @@ def text_loss(
     losses = torch.stack(totals)
     if windows:
         ink = ink_channel(255 * torch.stack(windows).permute(0, 2, 3, 1))
-        verdicts, log_probabilities = reader.weigh_ink(ink, tokens).T
+        verdicts, log_probabilities, _ = reader.weigh_ink(ink, tokens).T
         each = CRITIC_WEIGHT * F.softplus(-verdicts) - log_probabilities
         losses = losses.index_add(0, torch.tensor(owners, device=losses.device), each)
     return losses / losses.new_tensor(counts).clamp(min=1)

@@ -1,17 +1,17 @@
 """The Inspector: find the target in a picture, and judge each of its characters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import ClassVar, Literal, NamedTuple, get_args
+from typing import ClassVar, Literal, NamedTuple, TypeVar, get_args
 
 import torch
 
-from common.batches import batched
 from common.config.hardware import uses_bf16
 from common.config.run import Precision
+from common.cores import map_batches
 from common.errors import require, require_between
 from common.ocr.engine import Ocr, shared_ocr
 from common.ocr.matching import Match
@@ -27,12 +27,14 @@ from idspect.judge.published import published_semantic, published_structure
 from idspect.judge.results import Report
 from idspect.judge.scoring import Matching, Text, checked_regions
 from idspect.judge.scripts import warn_of_unknown
-from idspect.judge.verdicts import Judge, Scores, is_text
+from idspect.judge.verdicts import Verdicts, is_text, verdicts
+from idspect.judge.weighing import Judge, Scores
 from idspect.lexicon.table import TABLE, Lexicon, ideographs, load_lexicon
 from idspect.reader.model import Reader, find_weights
 from idspect.verifier.model import Verifier, find_verifier
 
 PICTURES_PER_BATCH = 16
+Result = TypeVar("Result")
 Structure = Literal["graded", Matching]
 Images = Sequence[ImageLike] | torch.Tensor
 
@@ -96,19 +98,18 @@ class Inspector:
 
     def _score(self, images: Images, texts: Sequence[Text], by_place: bool) -> list[float]:
         _check_counts(images, texts)
-        rewards: list[float] = []
-        for matches, targets in self.match(images, list(map(checked_regions, texts))):
+
+        def work(matches: list[Match], targets: list[str]) -> list[float]:
             if self._weight == 1:
-                rewards += map(self._semantic, matches, targets)
-                continue
-            scores = self.judge.weigh(matches) if self._matching == "graded" else {}
+                return list(map(self._semantic, matches, targets))
+            scores = self.judge.weigh(matches, {}) if self._matching == "graded" else {}
             credits = credits_of(scores)
-            for match, (reward, *_) in zip(
-                matches, self._rewards(matches, targets, credits), strict=True
-            ):
-                has_places = by_place and self._matching == "graded"
-                rewards.append(placed(reward, match, scores, credits) if has_places else reward)
-        return rewards
+            rewards = [reward for reward, *_ in self._rewards(matches, targets, credits)]
+            if not by_place or self._matching != "graded":
+                return rewards
+            return [placed(*pair, scores, credits) for pair in zip(rewards, matches, strict=True)]
+
+        return self.map_matches(work, images, list(map(checked_regions, texts)))
 
     def read(self, line_crops: Sequence[ImageLike]) -> list[list[str]]:
         """The IDS tokens in each crop of one line or column, from its pixels alone."""
@@ -120,19 +121,20 @@ class Inspector:
     def inspect_all(self, images: Images, texts: Sequence[Text | None]) -> list[Report]:
         _check_counts(images, texts)
         regions = [() if text is None else checked_regions(text) for text in texts]
-        reports: list[Report] = []
-        for matches, targets in self.match(images, regions):
-            scores = self.judge.weigh(matches)
+
+        def work(matches: list[Match], targets: list[str]) -> list[Report]:
+            scores, judged = verdicts(self.judge, matches)
             asked = [number for number, target in enumerate(targets) if target]
             parts = [matches[number] for number in asked], [targets[number] for number in asked]
             rewards = dict(zip(asked, self._rewards(*parts, credits_of(scores)), strict=True))
-            reports += (self._report(x, scores, rewards.get(n)) for n, x in enumerate(matches))
-        return reports
+            return [_report(match, judged[n], rewards.get(n)) for n, match in enumerate(matches)]
+
+        return self.map_matches(work, images, regions)
 
     def transcribe(self, image: ImageLike, mark_faults: bool = True) -> str:
         """All the text, with TextPecker's `<#>` in place of each malformed ideograph."""
-        (match,), _ = next(self.match([image], [()]))
-        glyphs = self.judge.verdicts(match, {})[1] if mark_faults else {}
+        (match,) = self.map_matches(lambda matches, _: matches, [image], [()])
+        glyphs = verdicts(self.judge, [match])[1][0].glyphs if mark_faults else {}
         faults = {(mark.box, mark.symbol) for mark, glyph in glyphs.items() if glyph.is_malformed}
         lines = (
             "".join("<#>" if (box, s) in faults else s.text for s in box.spelling.symbols)
@@ -140,17 +142,22 @@ class Inspector:
         )
         return " ".join(filter(None, lines))
 
-    def match(
-        self, images: Images, regions: Sequence[Sequence[str]]
-    ) -> Iterator[tuple[list[Match], list[str]]]:
-        """Batch by batch, what was found, and each picture's whole target."""
-        for batch in batched(range(len(regions)), PICTURES_PER_BATCH):
+    def map_matches(
+        self,
+        work: Callable[[list[Match], list[str]], list[Result]],
+        images: Images,
+        regions: Sequence[Sequence[str]],
+    ) -> list[Result]:
+        """Batch by batch, `work` gets what was found, and each picture's whole target."""
+        warn_of_unknown(region for target in regions for region in target)
+        judge = self.judge
+
+        def on_batch(batch: Sequence[int]) -> list[Result]:
             pictures, wanted = [to_array(images[n]) for n in batch], [regions[n] for n in batch]
-            warn_of_unknown(region for target in wanted for region in target)
-            yield (
-                read_and_match(self.judge.ocr, pictures, wanted, self.judge.locate),
-                [*map("".join, wanted)],
-            )
+            matches = read_and_match(judge.ocr, pictures, wanted, judge.locate)
+            return work(matches, [*map("".join, wanted)])
+
+        return map_batches(on_batch, range(len(regions)), PICTURES_PER_BATCH, self._device)
 
     def _semantic(self, match: Match, target: str) -> float:
         is_graded = self._matching == "graded"
@@ -174,27 +181,6 @@ class Inspector:
                 yield Rewards(semantic, semantic, None)
                 continue
             yield Rewards(weight * semantic + (1 - weight) * structure, semantic, structure)
-
-    def _report(self, match: Match, scores: Scores, rewards: Rewards | None) -> Report:
-        characters, by_mark = self.judge.verdicts(match, scores)
-        glyphs = list(by_mark.values())
-        quality = fmean(glyph.quality for glyph in glyphs) if glyphs else None
-        inserted = [
-            p.mark.text for pairs in match.regions for p in pairs if p.mark and not p.expected
-        ]
-        stray = [
-            "".join(" " * mark.starts_word + mark.text for mark in run).strip()
-            for run in filter(is_text, match.stray)
-        ]
-        if rewards:
-            passed = not inserted and all(character.status == "sound" for character in characters)
-        else:
-            passed = not any(glyph.is_malformed for glyph in glyphs)
-        lines = [box.text for box in match.boxes if box.text]
-        reward, semantic, structure = rewards or (None, None, None)
-        return Report(
-            reward, semantic, structure, quality, lines, glyphs, characters, inserted, stray, passed
-        )
 
     def load(self, prompts: Sequence[Prompt], device: torch.device) -> None:
         """With `__call__`, this makes the Inspector a reward for `poca train`."""
@@ -224,6 +210,25 @@ class Inspector:
         """Each character with its box and status, for a run's page of rollouts."""
         reports = self.inspect_all(images, [prompt.text for prompt in prompts])
         return [[(c.expected, c.box, c.status) for c in report.characters] for report in reports]
+
+
+def _report(match: Match, judged: Verdicts, rewards: Rewards | None) -> Report:
+    characters, glyphs = judged.characters, list(judged.glyphs.values())
+    quality = fmean(glyph.quality for glyph in glyphs) if glyphs else None
+    inserted = [p.mark.text for pairs in match.regions for p in pairs if p.mark and not p.expected]
+    stray = [
+        "".join(" " * mark.starts_word + mark.text for mark in run).strip()
+        for run in filter(is_text, match.stray)
+    ]
+    if rewards:
+        passed = not inserted and all(character.status == "sound" for character in characters)
+    else:
+        passed = not any(glyph.is_malformed for glyph in glyphs)
+    lines = [box.text for box in match.boxes if box.text]
+    reward, semantic, structure = rewards or (None, None, None)
+    return Report(
+        reward, semantic, structure, quality, lines, glyphs, characters, inserted, stray, passed
+    )
 
 
 @cache

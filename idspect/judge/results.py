@@ -55,7 +55,7 @@ class Report:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Report":
         """Undoes `dataclasses.asdict`, also after JSON has made lists of the boxes."""
-        parts = {
+        parts: dict[str, Any] = {
             name: [kind(**x | {"box": x["box"] and tuple(x["box"])}) for x in fields[name]]
             for name, kind in [("glyphs", Glyph), ("characters", Character)]
         }

@@ -11,7 +11,7 @@ from pathlib import Path
 from common.errors import InputError, require
 from common.io.files import read_text
 from common.text.characters import gb2312, is_ideograph
-from idspect.lexicon.ids import MAX_TOKENS, Node, parse, tokenize
+from idspect.lexicon.ids import FAULT, MAX_TOKENS, Node, parse, tokenize
 
 TABLE = Path(__file__).parents[1] / "data" / "ids.txt.gz"
 MAX_DEPTH = 10  # some entries lead back to themselves
@@ -108,11 +108,17 @@ class Lexicon:
 
     def spelled_by(self, tokens: Iterable[str]) -> str | None:
         """The character with this expansion. Of several, a GB 2312 one."""
-        return self._characters.get(tuple(tokens))
+        if not (key := tuple(tokens)) or FAULT in key:
+            return None
+        return self._common.get(key) or self._all.get(key)  # the second takes long to build
 
     @cached_property
-    def _characters(self) -> dict[tuple[str, ...], str]:
-        return {self.tokens(character): character for character in gb18030()[::-1] + gb2312()}
+    def _common(self) -> dict[tuple[str, ...], str]:
+        return {self.tokens(character): character for character in gb2312()}
+
+    @cached_property
+    def _all(self) -> dict[tuple[str, ...], str]:
+        return {self.tokens(character): character for character in gb18030()[::-1]}
 
     @cached_property
     def vocabulary(self) -> list[str]:

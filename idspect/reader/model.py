@@ -64,16 +64,6 @@ class ReaderConfig:
         require(self.line_width is None or self.line_width >= 32, "reader.line_width is below 32")
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What one window holds."""
-
-    box: np.ndarray  # x0, y0, x1, y1 in the line's crop
-    tokens: list[str]
-    probability: float  # of the tokens
-    verdict: float  # the critic's; infinite if the reader has none
-
-
 def find_weights(path: str | Path | None) -> Path:
     return weights_file(path, SHIPPED_WEIGHTS, "reader")
 
@@ -146,42 +136,44 @@ class Reader(nn.Module):
                 )
         return total / lengths.sum().clamp(min=1)
 
-    @_inference
-    def read(self, lines: Sequence[np.ndarray]) -> list[list[Reading]]:
-        """The non-empty windows of each upright line or column [H, W, 3], in reading order."""
-        cuts = [self._cut(line) for line in lines]
-        if not any(len(boxes) for boxes, _ in cuts):
-            return [[] for _ in lines]
-        decoded = iter(self.read_windows(np.concatenate([windows for _, windows in cuts])))
-        readings = [[Reading(box, *next(decoded)) for box in boxes] for boxes, _ in cuts]
-        return [[reading for reading in line if reading.tokens] for line in readings]
-
     def read_tokens(self, lines: Sequence[np.ndarray]) -> list[list[str]]:
-        readings = (line for batch in batched(lines, LINES_PER_BATCH) for line in self.read(batch))
-        return [[token for reading in line for token in reading.tokens] for line in readings]
+        return [[token for _, tokens in line for token in tokens] for line in self.read(lines)]
+
+    def read(self, lines: Sequence[np.ndarray]) -> list[list[tuple[np.ndarray, list[str]]]]:
+        """The box and tokens of each glyph in each upright line or column [H, W, 3]."""
+        readings = []
+        for batch in batched(lines, LINES_PER_BATCH):
+            cuts = list(map(self._cut, batch))
+            decoded = iter(self.read_windows(np.concatenate([windows for _, windows in cuts])))
+            readings += [[(box, x) for box in boxes if (x := next(decoded))] for boxes, _ in cuts]
+        return readings
 
     @_inference
-    def read_windows(self, windows: np.ndarray) -> list[tuple]:
-        """The fields of a Reading after its box."""
-        decoded: list[tuple] = []
+    def read_windows(self, windows: np.ndarray) -> list[list[str]]:
+        decoded: list[list[str]] = []
+        if not len(windows):
+            return decoded
         padded = np.pad(windows, [(0, -len(windows) % ROW_STEP), *[(0, 0)] * 3], "edge")
         for batch in torch.from_numpy(padded).split(WINDOWS_PER_BATCH):
             batch = batch.to(self.decoder.positions)  # its device and precision
             parts = batch.split(WINDOWS_IN_CACHE) if batch.is_cpu else [batch]
             memory = torch.cat(list(map(self.encoder, parts)))
-            verdicts = batch.new_full((len(memory),), torch.inf)
-            bias = memory.new_zeros(len(memory), len(self.vocabulary) + 1)
-            if self.critic:
-                verdicts = self.critic(memory.float())
-                bias[verdicts > NAME_FAULTS_BELOW, self.ids[FAULT]] = -torch.inf
-            rows, log_probs = self.decoder.greedy(memory, bias)
-            tokens = [[self.vocabulary[i - 1] for i in row if i != END] for row in rows.tolist()]
-            decoded += zip(tokens, log_probs.exp().tolist(), verdicts.tolist(), strict=True)
+            rows = self.decoder.greedy(memory, self._bias(memory)).tolist()
+            decoded += ([self.vocabulary[i - 1] for i in row if i != END] for row in rows)
         return decoded[: len(windows)]
+
+    def _bias(self, memory: Tensor) -> Tensor:
+        """[N, classes]: it bars the sign of a fault from a glyph that the critic passes."""
+        bias = memory.new_zeros(len(memory), len(self.vocabulary) + 1)
+        if self.critic:
+            bias[self.critic(memory.float()) > NAME_FAULTS_BELOW, self.ids[FAULT]] = -torch.inf
+        return bias
 
     @_inference
     def weigh(self, windows: np.ndarray, wanted: Sequence[Sequence[str]]) -> Tensor:
-        """[N, 2]: each window's verdict from the critic, and its tokens' mean log-probability."""
+        """[N, 3]: each window's verdict from the critic, its tokens' mean log-probability, and
+        whether they are the very ones that `read_windows` would give, one pass a token.
+        """
         order, rows = sorted(range(len(wanted)), key=lambda n: len(wanted[n])), []
         is_cpu = self.decoder.positions.is_cpu
         for batch in batched(order, WINDOWS_IN_CACHE if is_cpu else WINDOWS_PER_BATCH):
@@ -198,7 +190,9 @@ class Reader(nn.Module):
         targets = self.encode_targets([wanted[row] for row in padded]).to(memory.device)
         logits = self.decoder(memory, targets).float()
         surprise = F.cross_entropy(logits.mT, targets, reduction="none").sum(1)
-        columns = self.critic(memory.float()), -surprise / (targets != PADDING).sum(1)
+        is_token, greedy = targets != PADDING, (logits + self._bias(memory)[:, None]).argmax(2)
+        are_read = ((greedy == targets) == is_token).all(1).float()
+        columns = self.critic(memory.float()), -surprise / is_token.sum(1), are_read
         return torch.stack(columns, 1)[: len(wanted)]
 
     def _cut(self, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

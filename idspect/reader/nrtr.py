@@ -65,13 +65,9 @@ class NRTR(nn.Module):
         previous = nn.functional.pad(targets[:, :-1].clamp(min=0), (1, 0), value=END)
         return self._logits(previous, 0, self._look(memory), None)
 
-    def greedy(self, memory: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """Tokens [N, max_tokens], END-padded, and each sequence's log-probability [N].
-
-        `bias` [N, classes] is added to the logits.
-        """
+    def greedy(self, memory: Tensor, bias: Tensor) -> Tensor:
+        """Tokens [N, max_tokens], END-padded. `bias` [N, classes] is added to the logits."""
         tokens = memory.new_full((len(memory), self.max_tokens), END, dtype=torch.long)
-        log_probs = torch.zeros(len(memory), device=memory.device)
         active = torch.arange(len(memory), device=memory.device)
         seen = [[part.float() for part in layer] for layer in self._look(memory)]  # see `attend`
         previous = tokens[:, :1]
@@ -79,9 +75,8 @@ class NRTR(nn.Module):
         going = torch.ones_like(previous, dtype=torch.bool)
         for position in range(self.max_tokens):
             logits = self._logits(previous, position, seen, caches)[:, 0].float()
-            confidence, previous = (logits + bias[active]).log_softmax(1).max(1, keepdim=True)
+            previous = (logits + bias[active]).argmax(1, keepdim=True)
             tokens[active, position] = previous.where(going, END)[:, 0]
-            log_probs[active] += (confidence * going)[:, 0]
             going &= previous != END
             size = ROW_STEP * math.ceil(int(going.sum()) / ROW_STEP)
             if not size:
@@ -91,4 +86,4 @@ class NRTR(nn.Module):
                 active, previous, going = active[kept], previous[kept], going[kept]
                 seen = [[part[kept] for part in layer] for layer in seen]
                 caches = [[part[kept] for part in layer] for layer in caches]
-        return tokens, log_probs
+        return tokens

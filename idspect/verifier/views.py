@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from threading import Lock
 
 import numpy as np
 import torch
@@ -38,22 +39,29 @@ class References:
     def __init__(self, ocr: Ocr, kept: int = KEPT_REFERENCES) -> None:
         self._ocr, self._room = ocr, kept
         self._kept: OrderedDict[tuple[str, bool], Tensor] = OrderedDict()
+        self._lock = Lock()
 
     def __call__(self, wanted: Sequence[tuple[str, bool]]) -> Tensor:
         margin = (LINE_HEIGHT - PRINT_EM) / 2
         span = torch.tensor([[margin, LINE_HEIGHT - margin]], device=self._ocr.device)
-        for batch in batched([key for key in dict.fromkeys(wanted) if key not in self._kept], 32):
+        with self._lock:  # other threads judge other pictures
+            known = {key: self._kept[key] for key in wanted if key in self._kept}
+        for batch in batched([key for key in dict.fromkeys(wanted) if key not in known], 32):
             with torch.no_grad():
                 pictures = as_batch([_printed(*key) for key in batch], self._ocr.device)
                 features = self._ocr.recognizer(pictures)
-            for key, *parts in zip(batch, *features, strict=True):
-                self._kept[key] = views(Features(*parts), span)[0].half()
-        found = torch.stack([self._kept[key] for key in wanted])
-        for key in wanted:
-            self._kept.move_to_end(key)
-        while len(self._kept) > self._room:
-            self._kept.popitem(last=False)
-        return found
+            # Side by side, they are one line.
+            strokes, shapes = (grid.permute(1, 2, 0, 3).flatten(2) for grid in features[:2])
+            starts = LINE_HEIGHT * torch.arange(len(batch), device=span.device)
+            seen = views(Features(strokes, shapes, features.frames), span + starts[:, None]).half()
+            known |= {key: view.clone() for key, view in zip(batch, seen, strict=True)}
+        with self._lock:
+            for key, view in known.items():
+                self._kept[key] = view
+                self._kept.move_to_end(key)
+            while len(self._kept) > self._room:
+                self._kept.popitem(last=False)
+        return torch.stack([known[key] for key in wanted])
 
 
 def _printed(character: str, lying: bool) -> np.ndarray:

@@ -23,7 +23,7 @@ class Encoder:
 
     def __init__(self, model: Any, bf16: bool, device: torch.device) -> None:
         self.model, self.bf16, self.device = model.to(device), bf16, device
-        self.text = lru_cache(maxsize=65536)(self._encode_text)
+        self.text = lru_cache(maxsize=65536)(lambda text: self._encode_texts([text])[0])
         self.whole_text = lru_cache(maxsize=65536)(self._encode_whole)
         self._last: tuple[Tensor, Tensor] | None = None
 
@@ -31,8 +31,8 @@ class Encoder:
         """In tokens."""
         raise NotImplementedError
 
-    def _encode_text(self, text: str) -> Tensor:
-        """The unit embedding of as much as there is room for."""
+    def _encode_texts(self, texts: list[str]) -> Tensor:
+        """Unit embeddings of as much of each as there is room for."""
         raise NotImplementedError
 
     def _encode_pixels(self, pixels: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ class Encoder:
         weights = torch.tensor(
             [max(self.length(piece), 1.0) for piece in pieces], dtype=torch.float
         )
-        embeddings = torch.stack(list(map(self._encode_text, pieces)))
+        embeddings = self._encode_texts(pieces)
         return (embeddings * (weights / weights.sum()).to(self.device)[:, None]).sum(0)
 
     def images(self, pixels: Tensor) -> Tensor:
@@ -72,8 +72,8 @@ class Clip(Encoder):
     def length(self, text: str) -> int:
         return len(self.tokenize.encode(text))
 
-    def _encode_text(self, text: str) -> Tensor:
-        return self.model.encode_text(self.tokenize([text]).to(self.device), normalize=True)[0]
+    def _encode_texts(self, texts: list[str]) -> Tensor:
+        return self.model.encode_text(self.tokenize(texts).to(self.device), normalize=True)
 
     def _encode_pixels(self, pixels: Tensor) -> Tensor:
         return self.model.encode_image((pixels - self.mean) / self.std)
@@ -100,11 +100,11 @@ class Siglip(Encoder):
     def length(self, text: str) -> int:
         return len(self.tokenizer.tokenize(text.lower()))
 
-    def _encode_text(self, text: str) -> Tensor:
+    def _encode_texts(self, texts: list[str]) -> Tensor:
         """As it was trained: in lower case, padded to the full length, and without a mask."""
         padding = {"padding": "max_length", "max_length": self.room + 1, "truncation": True}
-        tokens = self.tokenizer([text.lower()], return_tensors="pt", **padding).input_ids
-        return F.normalize(self.model.text_model(tokens.to(self.device)).pooler_output)[0]
+        tokens = self.tokenizer([*map(str.lower, texts)], return_tensors="pt", **padding).input_ids
+        return F.normalize(self.model.text_model(tokens.to(self.device)).pooler_output)
 
     def _encode_pixels(self, pixels: Tensor) -> Tensor:
         return self.model.vision_model(2 * pixels - 1).pooler_output

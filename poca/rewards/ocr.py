@@ -1,27 +1,29 @@
 """Text accuracy by OCR."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from statistics import fmean
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeVar
 
 import torch
 from torch import Tensor
 
 from common.console import warn
+from common.cores import map_batches
 from common.errors import require
 from common.io.provenance import named
 from common.ocr.easy_ocr import EasyOcr
-from common.ocr.engine import Ocr, shared_ocr
-from common.ocr.matching import Pair
+from common.ocr.engine import Ocr, TextBox, shared_ocr
+from common.ocr.matching import Match, Pair, match
 from common.ocr.pictures import to_array
 from common.ocr.search import read_and_match
 from common.text.characters import describe, ned, normalize
 from common.text.prompts import Prompt
 
 LISTED_TARGETS = 10
+Result = TypeVar("Result")
 
 
 _shared_easy_ocr = cache(EasyOcr)
@@ -62,15 +64,32 @@ class OcrReward:
 
     def read_regions(self, images: Tensor, prompts: Sequence[Prompt]) -> list[list[str]]:
         """For each picture, the reading of each target line."""
-        pictures = [to_array(image) for image in images]
-        placed = [n for n, prompt in enumerate(prompts) if prompt.polygons]
-        found = self.ocr.read([pictures[n] for n in placed], [prompts[n].polygons for n in placed])
-        readings = {n: [box.text for box in boxes] for n, boxes in zip(placed, found, strict=True)}
-        free = [number for number in range(len(prompts)) if number not in readings]
-        texts = [prompts[number].text for number in free]
-        matches = read_and_match(self.ocr, [pictures[number] for number in free], texts)
-        readings.update(zip(free, (match.readings for match in matches), strict=True))
-        return [readings[number] for number in range(len(prompts))]
+        return self._read(images, prompts, lambda box, _: box.text, lambda found: found.readings)
+
+    def _read(
+        self,
+        images: Tensor,
+        prompts: Sequence[Prompt],
+        of_polygon: Callable[[TextBox, str], Result],
+        of_search: Callable[[Match], Sequence[Result]],
+    ) -> list[list[Result]]:
+        """A result for each line: of the text in its polygon, or else of a search for it."""
+        ocr = self.ocr
+
+        def work(rows: Sequence[int]) -> list[list[Result]]:
+            pictures = {row: to_array(images[row]) for row in rows}
+            placed = [row for row in rows if prompts[row].polygons]
+            free = [row for row in rows if not prompts[row].polygons]
+            boxes = ocr.read([pictures[n] for n in placed], [prompts[n].polygons for n in placed])
+            found = read_and_match(
+                ocr, [pictures[n] for n in free], [prompts[n].text for n in free]
+            )
+            results = dict(zip(free, map(of_search, found), strict=True))
+            for row, own in zip(placed, boxes, strict=True):
+                results[row] = list(map(of_polygon, own, prompts[row].text))
+            return [list(results[row]) for row in rows]
+
+        return map_batches(work, range(len(prompts)), len(prompts), self._device)
 
     def __call__(self, images: Tensor, prompts: Sequence[Prompt]) -> list[float]:
         readings = zip(self.read_regions(images, prompts), prompts, strict=True)
@@ -78,12 +97,10 @@ class OcrReward:
 
     def explain(self, images: Tensor, prompts: Sequence[Prompt]) -> list[list[tuple]]:
         """Each character with its box and status, for a run's page of rollouts."""
-        texts = [prompt.text for prompt in prompts]
-        matches = read_and_match(self.ocr, [to_array(image) for image in images], texts)
-        return [
-            [_explained(pair) for pairs in match.regions for pair in pairs if pair.expected]
-            for match in matches
-        ]
+        lines = self._read(
+            images, prompts, lambda box, text: match([box], [text]).regions[0], lambda x: x.regions
+        )
+        return [[_explained(p) for pairs in own for p in pairs if p.expected] for own in lines]
 
 
 def _explained(pair: Pair) -> tuple:

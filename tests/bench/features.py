@@ -6,6 +6,7 @@
 import atexit
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
@@ -124,12 +125,21 @@ def inspector(scale, method="score", precision="auto", has_target=True, **kind):
 
 
 def rapidocr(scale, **kind):
+    """Tuned: a picture on each core is faster than all cores on one picture."""
     from rapidocr import RapidOCR
 
-    threads = {"EngineConfig.onnxruntime.intra_op_num_threads": torch.get_num_threads()}
-    engine = RapidOCR(params={"Global.log_level": "error", **threads})
+    settings = {"Global.log_level": "error", "EngineConfig.onnxruntime.intra_op_num_threads": 1}
+    engines = [RapidOCR(params=settings) for _ in range(torch.get_num_threads())]
+    pool = ThreadPoolExecutor(len(engines))
+
+    def read(picture):
+        engine = engines.pop()
+        engine(picture)
+        engines.append(engine)
+
     return _fresh(
-        lambda seed: posters(8 * scale, seed, **kind), lambda pictures, _: [*map(engine, pictures)]
+        lambda seed: posters(8 * scale, seed, **kind),
+        lambda pictures, _: [*pool.map(read, pictures)],
     )
 
 

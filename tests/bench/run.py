@@ -31,7 +31,7 @@ def call(function, **settings):
 
 
 def against_rapidocr(name, size, **kind):
-    stock = f"stock RapidOCR, {name}"
+    stock = f"RapidOCR, {name}"
     return [
         Row(stock, size, call("rapidocr", **kind)),
         Row(f"Inspector.score, {name}", size, call("inspector", **kind), stock),
@@ -43,7 +43,7 @@ def step(name, baseline="", function="step", size="32 pictures", **settings):
 
 
 def posters(name, function="inspector", **settings):
-    return Row(name, "8 posters", call(function, **settings), "stock RapidOCR, Chinese")
+    return Row(name, "8 posters", call(function, **settings), "RapidOCR, Chinese")
 
 
 QUIET = "wandb.mode=disabled out=run"

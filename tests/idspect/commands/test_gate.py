@@ -77,7 +77,7 @@ def test_an_interrupted_page_goes_on_to_the_same_page(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(command, "write_html", lambda *_: Path("absent").read_text())
         run(*arguments, "resumed.html", status=2)
-    monkeypatch.setattr(Inspector, "match", lambda _, images, __: [] if not images else 1 / 0)
+    monkeypatch.setattr(Inspector, "inspect_all", lambda _, images, __: images and 1 / 0)
     run(*arguments, "resumed.html")
     pages = (Path(f"{name}.html").read_text("utf-8") for name in ("unbroken", "resumed"))
     assert len({page.partition("</style>")[2] for page in pages}) == 1

@@ -54,12 +54,11 @@ def test_a_block_drops_paths_as_timm_does():
 
 def test_cached_decoding_equals_the_parallel_pass(random_reader):
     memory = 3 * torch.randn(32, 4, 64)
-    tokens, log_probs = random_reader.decoder.greedy(memory, torch.zeros(32, 4))
-    confidence, predicted = random_reader.decoder(memory, tokens).softmax(-1).max(-1)
+    tokens = random_reader.decoder.greedy(memory, torch.zeros(32, 4))
+    predicted = random_reader.decoder(memory, tokens).argmax(-1)
     spoken = (tokens == END).cumsum(1) - (tokens == END).int() == 0  # up to and with the END
     assert len(spoken.sum(1).unique()) > 2  # sequences left the batch at different times
     assert torch.equal(predicted[spoken], tokens[spoken])
-    torch.testing.assert_close(confidence.where(spoken, 1).prod(1), log_probs.exp())
 
 
 def test_the_loss_in_parts_equals_the_loss_at_once(random_reader):
@@ -159,18 +158,17 @@ def test_eval_takes_a_manifest_of_crops():
     )
 
 
-def test_weighing_the_tokens_that_were_read_gives_their_probability():
-    reader, line = (
-        Reader.load(),
-        np.array(draw_text({(4, 0): "欢迎光临"}, (170, 60)).resize((60, 21))),
-    )
-    (readings,) = reader.read([line])
-    windows = reader.windows(line, np.array([reading.box for reading in readings]))
-    verdicts, means = reader.weigh(windows, [reading.tokens for reading in readings]).T.tolist()
-    assert verdicts == pytest.approx([reading.verdict for reading in readings], abs=1e-3)
-    whole = [np.exp(mean * (len(r.tokens) + 1)) for mean, r in zip(means, readings, strict=True)]
-    # Decoding bars the sign of a fault from a glyph that the critic passes.
-    assert all(0.9 < mine / r.probability < 1.001 for mine, r in zip(whole, readings, strict=True))
+def test_weighing_tokens_tells_whether_they_would_be_read():
+    reader, picture = Reader.load(), draw_text({(4, 0): "欢迎光临明天"}, (250, 60))
+    picture.paste("white", (52, 20, 75, 36))
+    line = np.array(picture)
+    boxes, read = zip(*reader.read([line])[0], strict=True)
+    windows, asked = reader.windows(line, np.array(boxes)), list(map(decompose, "欢迎先临明夭"))
+    _, own, are_own = reader.weigh(windows, read).T
+    _, others, are_others = reader.weigh(windows, asked).T
+    assert are_own.all() and (own >= others).all()
+    assert are_others.tolist() == [a == b for a, b in zip(read, asked, strict=True)]
+    assert are_others.tolist() == [1, 0, 0, 1, 1, 0]
 
 
 def test_a_study_of_readers_gives_one_table():

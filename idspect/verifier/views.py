@@ -50,11 +50,8 @@ class References:
             with torch.no_grad():
                 pictures = as_batch([_printed(*key) for key in batch], self._ocr.device)
                 features = self._ocr.recognizer(pictures)
-            # Side by side, they are one line.
-            strokes, shapes = (grid.permute(1, 2, 0, 3).flatten(2) for grid in features[:2])
-            starts = LINE_HEIGHT * torch.arange(len(batch), device=span.device)
-            seen = views(Features(strokes, shapes, features.frames), span + starts[:, None]).half()
-            known |= {key: view.clone() for key, view in zip(batch, seen, strict=True)}
+            for key, *parts in zip(batch, *features, strict=True):
+                known[key] = views(Features(*parts), span)[0].half()
         with self._lock:
             for key, view in known.items():
                 self._kept[key] = view

@@ -3,12 +3,14 @@ import threading
 
 import pytest
 import torch
-from helpers import draw_text
+from helpers import assert_identical, draw_text
 from hypothesis import given
 from hypothesis import strategies as st
 
 from common.cores import map_batches
+from common.ocr.engine import shared_ocr
 from idspect import Inspector
+from idspect.verifier.views import References
 
 CPU = torch.device("cpu")
 
@@ -52,3 +54,9 @@ def test_pictures_judged_side_by_side_get_the_reports_of_one_at_a_time():
         alone = inspector.inspect(picture, "欢迎光临")
         assert report.reward == pytest.approx(alone.reward, abs=1e-4)
         assert [g.ids for g in report.glyphs] == [g.ids for g in alone.glyphs]
+
+
+def test_a_reference_does_not_depend_on_which_thread_came_first():
+    keys = [(character, False) for character in "欢迎光临明天开业大吉OPEN"]
+    one_by_one = References(shared_ocr())
+    assert_identical(References(shared_ocr())(keys), torch.cat([one_by_one([key]) for key in keys]))

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from rich.progress import track
 
+from common.batches import batched
 from common.console import console
 from common.errors import InputError, require
 from common.io.endpoint import CallFailed
@@ -16,6 +17,7 @@ from common.io.files import locked_folder, write_json
 from common.io.provenance import Sources, hold_sources, read_origin, require_same
 
 Item = TypeVar("Item")
+BATCH_SIZE = 16
 GIVE_UP_AFTER = 20  # failures in a row
 
 
@@ -57,6 +59,16 @@ class Journal(dict[str, Any]):
     def __setitem__(self, key: str, value: Any) -> None:
         self.note(key, value)
         super().__setitem__(key, value)
+
+    def fill_in_batches(
+        self, items: Mapping[str, Item], work: Callable[[Sequence[Item]], list], title: str
+    ) -> None:
+        """A batch that fails is left to `fill`, which finds the item at fault."""
+        batches = batched([key for key in items if key not in self], BATCH_SIZE)
+        for keys in track(batches, title, console=console, disable=not batches):
+            with suppress(InputError, CallFailed):
+                for key, value in zip(keys, work([items[key] for key in keys]), strict=True):
+                    self[key] = value
 
     def fill(
         self, items: Mapping[str, Item], work: Callable[[Item], Any], threads: int, title: str

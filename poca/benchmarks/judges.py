@@ -4,21 +4,25 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
-from torchvision.transforms.functional import to_tensor
+from torch import Tensor
 
+from common.batches import batched_by
 from common.config.hardware import default_device
 from common.config.parts import TARGET, Component, build
 from common.config.run import TrainerConfig
 from common.errors import require
 from common.io.endpoint import CallFailed, Endpoint, Server
 from common.io.files import read_text
+from common.io.jobs import Journal
 from common.io.provenance import fingerprint, sources_of
-from common.ocr.pictures import to_pil
+from common.ocr.detection import as_batch
+from common.ocr.pictures import to_array, to_pil
 from common.text.characters import ned, normalize
 from common.text.prompts import Prompt
 from poca.benchmarks import scores
@@ -30,6 +34,7 @@ from poca.rewards import needs_text, score
 
 # By name, a sum and what it is divided by. Over pictures, both are added up.
 Tallies = dict[str, tuple[float, float]]
+VALUES_PER_BATCH = 2**26
 NOTHING = "No text recognized"
 TRANSCRIBE = (
     "Write out the text in this image and nothing else, without repeating yourself. "
@@ -50,11 +55,17 @@ _TAKEN = "picture id prompt text model judges errors readings transcript marked_
 class Judge:
     name: str  # in the results
     origin: object  # all of its own that its answers depend on
-    look: Callable[[Shot], Any]  # its answer, as JSON can hold it
+    look: Callable[[Sequence[Shot]], list]  # its answers, as JSON can hold them
     tally: Callable[[Shot, Any], Tallies]  # of an answer, or of None where there is none
-    threads: int = 1
+    threads: int | None = None  # of calls to a server, with one picture each
     needs_text: bool = True
     part: object = None
+
+    def answer(self, shots: Mapping[str, Shot], answers: Journal, title: str) -> dict[str, str]:
+        """Adds those that are lacking. Returns why any failed."""
+        if not self.threads:
+            answers.fill_in_batches(shots, self.look, title)
+        return answers.fill(shots, lambda shot: self.look([shot])[0], self.threads or 1, title)
 
     def load(self, prompts: Sequence[Prompt]) -> None:
         if hasattr(self.part, "load"):
@@ -96,21 +107,23 @@ def _transcribers(benchmark: Benchmark, config: EvalConfig) -> dict[str, Judge]:
     can_mark = benchmark.chinese or config.pecker or config.judge[TARGET] != "idspect.Inspector"
     judges = {}
     local = build(config.judge, "judge", ["transcribe"])
+
+    def transcribing(marks_faults: bool) -> Callable[[Sequence[Shot]], list[str]]:
+        return lambda shots: [local.transcribe(shot.path, marks_faults) for shot in shots]
+
     if endpoint := config.transcriber:
         endpoint.max_tokens = endpoint.max_tokens or 1024
         file = config.transcriber_instruction
         judges["transcript"] = _remote(endpoint, file, TRANSCRIBE, _plain, average)
     elif benchmark.kind == "LongText-Bench":
-        judges["transcript"] = _local(
-            config.judge, local, lambda shot: local.transcribe(shot.path, False), average
-        )
+        judges["transcript"] = _local(config.judge, local, transcribing(False), average)
     if endpoint := config.pecker:
         endpoint.max_tokens = endpoint.max_tokens or 2048
         endpoint.options.setdefault("repetition_penalty", 1.2)
         file = config.pecker_instruction
         marked = _remote(endpoint, file, MARK_FAULTS, scores.marked_transcript, pecker)
     else:
-        marked = _local(config.judge, local, lambda shot: local.transcribe(shot.path, True), pecker)
+        marked = _local(config.judge, local, transcribing(True), pecker)
     return judges | {"marked_transcript": marked}
 
 
@@ -124,9 +137,9 @@ def _remote(
     instruction = read_text(Path(file)) if file else wording
     name = f"{endpoint.model} at {endpoint.url}, told {file or 'our wording'}"
 
-    def look(shot: Shot) -> str:
+    def look(shots: Sequence[Shot]) -> list[str]:
         # The benchmarks' scripts score what there is of an answer that was cut off.
-        return parse(endpoint.answer(to_pil(shot.path), instruction).text)
+        return [parse(endpoint.answer(to_pil(shot.path), instruction).text) for shot in shots]
 
     # With the address, since TextPecker's two models are served under one name.
     return Judge(name, [endpoint.url, endpoint.origin, instruction], look, tally, endpoint.parallel)
@@ -147,27 +160,37 @@ def _local(
         [origin, fingerprint(*files), version("poca-idspect")],
         look,
         tally,
-        part.parallel if is_server else 1,
+        part.parallel if is_server else None,
         for_text,
         part,
     )
 
 
-def _as_batch(shot: Shot) -> tuple[Any, list[Prompt]]:
-    picture, placed = to_pil(shot.path), shot.placed
-    if shot.is_on_square:
-        placed = placed.scaled(picture.width / SIDE, picture.height / SIDE)
-    return to_tensor(picture)[None], [placed]
+def _by_size(work: Callable[[Tensor, list[Prompt]], list], shots: Sequence[Shot]) -> list:
+    """A reward sees pictures of one size in each call."""
+    pictures = [to_array(shot.path) for shot in shots]
+    results: dict[int, Any] = {}
+    count = max(VALUES_PER_BATCH // max(picture.size for picture in pictures), 1)
+    for rows in batched_by(range(len(shots)), count, lambda row: pictures[row].shape):
+        height, width, _ = pictures[rows[0]].shape
+        prompts = [
+            shot.placed.scaled(width / SIDE, height / SIDE) if shot.is_on_square else shot.placed
+            for shot in map(shots.__getitem__, rows)
+        ]
+        images = as_batch([pictures[row] for row in rows], torch.device("cpu"))
+        results.update(zip(rows, work(images, prompts), strict=True))
+    return [results[row] for row in range(len(shots))]
 
 
 def _measure(name: str, settings: Component) -> Judge:
     reward = build(settings, f"measures.{name}")
 
     @torch.no_grad()
-    def look(shot: Shot) -> float:
-        if not math.isfinite(value := score({name: reward}, *_as_batch(shot)).item()):
+    def look(shots: Sequence[Shot]) -> list[float]:
+        values = _by_size(lambda *batch: score({name: reward}, *batch)[:, 0].tolist(), shots)
+        if not all(map(math.isfinite, values)):
             raise CallFailed(f"{name} gave no number")
-        return value
+        return values
 
     def tally(shot: Shot, value: float | None) -> Tallies:
         names = [name] if shot.placed.text else [name, f"{name}_no_text"]
@@ -192,4 +215,4 @@ def _line_reader(config: EvalConfig, is_anytext: bool) -> Judge:
             exact = neds.count(1)
         return {"sen_acc": (exact, len(pairs)), "ned": (sum(neds), len(pairs))}
 
-    return _local(config.ocr, ocr, lambda shot: ocr.read_regions(*_as_batch(shot))[0], tally)
+    return _local(config.ocr, ocr, partial(_by_size, ocr.read_regions), tally)

@@ -128,7 +128,7 @@ class _Judged:
             wanted = (shot for shot in shots if shot.placed.text or not judge.needs_text)
             maker = key_of(judge.origin)
             keyed = {f"{task} {shot.path.name} {seen[shot]} {maker}": shot for shot in wanted}
-            failures = answers.fill(keyed, judge.look, judge.threads, task)
+            failures = judge.answer(keyed, answers, task)
             for key, shot in keyed.items():
                 self._add(shot, task, judge, answers.get(key), failures.get(key))
 

@@ -151,7 +151,7 @@ def served(scale, client):
     work = ServerReward(url) if client == "ours" else idspect_score(url=url)
 
     def make(seed):
-        pictures, texts = posters(8 * scale, seed)
+        pictures, texts = posters(8 * scale, seed, group=4)
         images = torch.stack(list(map(to_tensor, pictures)))
         if client == "ours":
             return images, [Prompt("a poster", tuple(text)) for text in texts]

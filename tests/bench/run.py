@@ -42,8 +42,8 @@ def step(name, baseline="", function="step", size="32 pictures", **settings):
     return Row(f"step, {name}", size, call(function, **settings), baseline and f"step, {baseline}")
 
 
-def posters(name, function="inspector", **settings):
-    return Row(name, "8 posters", call(function, **settings), "RapidOCR, Chinese")
+def posters(name, function="inspector", like="Chinese", **settings):
+    return Row(name, "8 posters", call(function, **settings), f"RapidOCR, {like}")
 
 
 QUIET = "wandb.mode=disabled out=run"
@@ -75,9 +75,9 @@ ROWS = [
     posters("Inspector.score, fp32", precision="fp32"),
     posters("Inspector.inspect_all", method="inspect_all"),
     posters("Inspector.inspect_all, no target", method="inspect_all", has_target=False),
-    posters("idspect serve, ServerReward", "served", client="ours"),
-    posters("idspect serve, Flow-GRPO's client", "served", client="flow_grpo"),
     *against_rapidocr("groups of 4", "8 posters", group=4),
+    posters("idspect serve, ServerReward", "served", "groups of 4", client="ours"),
+    posters("idspect serve, Flow-GRPO's client", "served", "groups of 4", client="flow_grpo"),
     *against_rapidocr("English", "8 posters", language="en"),
     *against_rapidocr("1,024 pixels", "8 posters", side=1024),
     Row("matching", "12 regions", call("matching")),

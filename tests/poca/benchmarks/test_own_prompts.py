@@ -104,6 +104,18 @@ def test_a_folder_is_scored_and_answers_belong_to_their_judge(monkeypatch):
         assert values == {"sen_acc": 0.5, "ned": 0.75, "own": mark}
 
 
+def test_pictures_of_any_size_share_a_batch_and_a_damaged_one_fails_alone():
+    Path("mine.txt").write_text('"A"\n' * 4)
+    Path("pictures").mkdir()
+    for number, width in enumerate([64, 96, 64], 1):
+        Image.new("L", (width, 64), 51 * number).save(f"pictures/{number}.png")
+    Path("pictures/4.png").write_text("no picture")
+    measures = "measures.clip=null", "measures.aesthetic=null", *LIGHT[1:]
+    run("poca", "eval", "pictures", "mine.txt", *measures, status=2)
+    rows = map(json.loads, Path("pictures/eval/mine/results.jsonl").read_text().splitlines())
+    assert [row["light"] for row in rows] == pytest.approx([0.2, 0.4, 0.6, None])
+
+
 @pytest.mark.parametrize(
     ("content", "kind"),
     [

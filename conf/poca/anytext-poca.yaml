@@ -1,7 +1,6 @@
 # POCA on AnyText v1.1. The paper gives the rewards, rank, steps, group size and batch; the rest
 # follows DanceGRPO, on which it builds. It gives no learning rate or alpha: these are those of
 # DanceGRPO's LoRA script. The paper trained on POCA-20k; name your own with prompts=FILE.
-# Memory: about 12 GiB, estimated from parameter counts; see docs/real-models.md.
 out: runs/anytext-poca
 prompts: builtin:scenes
 steps: 300

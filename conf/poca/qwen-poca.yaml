@@ -1,5 +1,4 @@
 # What neither paper tried: Pareto selection and the curriculum over IDSpect, CLIP and HPS.
-# Memory: about 58 GiB, estimated from parameter counts; see docs/real-models.md.
 extends: qwen-idspect
 out: runs/qwen-poca
 rewards:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import adapter, draw_text, run, untimed_metrics
+from helpers import adapter, assert_identical, draw_text, run, untimed_metrics
 from PIL import Image
 from safetensors.torch import load_file
 
@@ -35,8 +35,10 @@ def test_a_run_goes_on_as_its_release_would_have():
     torch.testing.assert_close(adapter("run"), wanted, atol=2e-5, rtol=0)
 
 
-def test_a_run_draws_the_same_picture_and_resumes():
+def test_a_run_draws_the_same_picture_exports_and_resumes():
     assert_the_same_picture_is_drawn()
+    run("poca", "export", "run")
+    assert_identical(adapter("run/export", "diffusers"), adapter("run"))
     rows, weights = untimed_metrics("run"), adapter("run")
     run("poca", "train", "run/config.yaml", "steps=4")
     assert untimed_metrics("run")[:-1] == rows

@@ -39,6 +39,7 @@ _CLEAR_SPAN = re.compile(
     rf"|“({_PLAIN_TEXT}++)(?<!\d)”"
 )
 _PLAIN = re.compile(f"{_PLAIN_TEXT}*+")
+_A_KIND = re.compile(r"-(?:shaped|themed|inspired|style)\b|形的|风格的")
 _LINE_BREAK = re.compile(r"\n|(?:\\{1,2}r)?\\{1,2}n")
 _FILE_PATH = re.compile(r"\b[A-Za-z]:\\|\\(?![\\rn\"'])")
 
@@ -57,7 +58,11 @@ class _Reading(NamedTuple):
 
 def quoted_spans(prompt: str, titles: bool = False) -> list[str]:
     """Each line of each outermost quotation. With `titles`, all that is in 《》 is one too."""
-    return [line for span in _spans(prompt, titles) for line in lines_of(span.text)]
+    spans = _spans(prompt, titles)
+    for span in spans:
+        if kind := _A_KIND.match(prompt, span.end):
+            raise _unclear(f"[{span.text[:SHOWN]}]{kind[0]} may name a kind or a text to write")
+    return [line for span in spans for line in lines_of(span.text)]
 
 
 def without_quoted_spans(prompt: str, only: Collection[str] | None = None) -> str:

@@ -84,6 +84,8 @@ UNCLEAR = [
     '写着欢迎"，旁边写着再见"',
     '写着"他说"你好"了"',
     "写着「出口』",
+    "an 'L'-shaped sign that says 'EXIT'",
+    "“赛博朋克”风格的招牌，写着“你好”",
     '"a sign, ""OPEN"" in red"',
     "梵高《星空》风格的海报，写着“你好”",
     "\"a sign that says 'OPEN'\"",

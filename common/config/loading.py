@@ -62,7 +62,8 @@ def _merge_file(
 ) -> None:
     """With `extends`, a file starts from a preset, or from a file named from its own folder."""
     require(path.resolve() not in heirs, f"{path} extends itself")
-    text = read_text(path, MAX_CONFIG_BYTES).expandtabs()  # YAML forbids the tabs that people type
+    # YAML forbids the tabs that people type, and the no-break spaces that they paste.
+    text = read_text(path, MAX_CONFIG_BYTES).expandtabs().replace("\xa0", " ")
     with explained(str(path)):
         content = OmegaConf.create(text)
         if not isinstance(content, DictConfig):

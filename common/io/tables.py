@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,7 +30,7 @@ def load_records(path: Path, column: str, convert: Callable[[Row], Record]) -> l
         try:
             row = {column: row} if isinstance(row, str) else row
             require(isinstance(row, dict), f"expected an object with a `{column}`")
-            named = {key.strip().lower(): value for key, value in row.items()}
+            named = {_column_name(key): value for key, value in row.items()}
             require(len(named) == len(row), "a column is named twice")
             row = with_our_names(named)
             require(isinstance(row.get(column), str) and row[column].strip(), f"no `{column}`")
@@ -41,6 +42,12 @@ def load_records(path: Path, column: str, convert: Callable[[Row], Record]) -> l
     require(not faults, "\n".join(faults))
     require(records, f"{path} has no rows")
     return records
+
+
+@lru_cache(maxsize=1024)
+def _column_name(heading: str) -> str:
+    name = heading.strip().lower()
+    return "negative_prompt" if re.fullmatch(r"negative[\s_-]*prompts?", name) else name
 
 
 class TypedNumber(str):
@@ -137,7 +144,7 @@ def _csv_rows(path: Path, text: str, column: str) -> Iterator[tuple[int, Row]]:
             if has_column(header, column):
                 yield from _csv_body(path, lines, titles, header, delimiter)
                 return
-    raise InputError(f"{path} has no header row with a `{column}` column")
+    raise InputError(f"{path} has no header row with the column `{column}`")
 
 
 def _csv_body(

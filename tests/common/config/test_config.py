@@ -6,7 +6,7 @@ from common.config.loading import load_config
 from common.errors import InputError
 from poca.config import PolicyConfig
 
-TYPED = "# 我的设置\n\nout: 007\neval_prompts: no\nwandb:\n\tproject:\t1.50\nsteps: 7\n"
+TYPED = "# 我的设置\n\nout: 007\neval_prompts: no\nwandb:\n\tproject:\t1.50\nsteps:\xa07\n"
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"{new}: &{new} [{', '.join(['*' + old] * 9)}]\n"
     for old, new in zip("abcdefghi", "bcdefghij", strict=True)
@@ -43,7 +43,7 @@ def test_a_parts_text_is_not_cut_at_a_hash():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (TYPED.encode("gbk"), "c.yaml, row 1: not UTF-8"),
+        (TYPED.encode("gb18030"), "c.yaml, row 1: not UTF-8"),
         (b"Steps: 3", "did you mean 'steps'"),
         (b"steps: 3\nsteps: 4", "duplicate key"),
         (b"steps: " + b"[" * 50_000, "c.yaml"),

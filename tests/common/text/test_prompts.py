@@ -118,3 +118,10 @@ def test_a_row_may_have_a_size_a_negative_prompt_other_columns_and_no_text(name,
 def test_a_size_must_be_whole(size):
     with pytest.raises(InputError, match=r"row 2: .*`width`"):
         load("p.csv", f"prompt,width,height\n“a”,{size}")
+
+
+@pytest.mark.parametrize("heading", ["Negative Prompt", "negative-prompt", "negativePrompt"])
+def test_a_heading_in_words_is_still_the_negative_prompt(heading):
+    Path("p.csv").write_text(f"prompt,{heading}\n“a”,blurry", "utf-8")
+    (prompt,) = load_prompts(Path("p.csv"))
+    assert (prompt.negative_prompt, prompt.metadata) == ("blurry", {})

@@ -40,6 +40,15 @@ def test_heavy_libraries_load_only_when_needed(code, heavy):
     )
 
 
+@pytest.mark.parametrize("command", ["poca", "idspect"])
+def test_idle_threads_are_told_to_give_up_their_cores_before_torch_loads(command, monkeypatch):
+    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
+    monkeypatch.setenv("KMP_BLOCKTIME", "5")  # the user's own stays
+    told = "os.environ['GOMP_SPINCOUNT'], os.environ['KMP_BLOCKTIME'], 'torch' in sys.modules"
+    script = f"import os, sys, {command}.cli; print({told})"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "3000 5 False\n"
+
+
 def test_shipped_files_stay_under_16_mib():
     weights = [
         path for name in ("poca", "idspect") for path in (ROOT / name).rglob("*.safetensors")

@@ -111,8 +111,7 @@ def write_keeping_old(path: Path, text: str) -> Path | None:
         write_text(path, text)
     if path.read_bytes().splitlines() == text.encode().splitlines():
         return None
-    backups = (path.with_stem(f"{path.stem}.{number}") for number in count(1))
-    backup = next(backup for backup in backups if not backup.exists())
+    backup = _numbered(path, ".")
     with keeping_old(path, backup):
         write_text(path, text)
     return backup
@@ -121,10 +120,15 @@ def write_keeping_old(path: Path, text: str) -> Path | None:
 def set_aside(path: Path) -> Path:
     """Frees a default name, and returns it. What had it becomes NAME-1, NAME-2 and so on."""
     if path.exists():
-        numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(1))
-        aside = path.rename(next(name for name in numbered if not name.exists()))
+        aside = path.rename(_numbered(path, "-"))
         console.print(f"The earlier {path} is now {aside}")
     return path
+
+
+def _numbered(path: Path, separator: str) -> Path:
+    """The first such name that is free."""
+    names = (path.with_stem(f"{path.stem}{separator}{number}") for number in count(1))
+    return next(name for name in names if not name.exists())
 
 
 def as_text_cell(text: str) -> str:

@@ -158,16 +158,18 @@ class Reader(nn.Module):
             batch = batch.to(self.decoder.positions)  # its device and precision
             parts = batch.split(WINDOWS_IN_CACHE) if batch.is_cpu else [batch]
             memory = torch.cat(list(map(self.encoder, parts)))
-            rows = self.decoder.greedy(memory, self._bias(memory)).tolist()
+            rows = self.decoder.greedy(memory, self._criticise(memory)[1]).tolist()
             decoded += ([self.vocabulary[i - 1] for i in row if i != END] for row in rows)
         return decoded[: len(windows)]
 
-    def _bias(self, memory: Tensor) -> Tensor:
-        """[N, classes]: it bars the sign of a fault from a glyph that the critic passes."""
+    def _criticise(self, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Verdicts [N], and a bias [N, classes] that bars the sign of a fault from sound glyphs."""
         bias = memory.new_zeros(len(memory), len(self.vocabulary) + 1)
-        if self.critic:
-            bias[self.critic(memory.float()) > NAME_FAULTS_BELOW, self.ids[FAULT]] = -torch.inf
-        return bias
+        if not self.critic:
+            return memory.new_full((len(memory),), torch.inf), bias
+        verdicts = self.critic(memory.float())
+        bias[verdicts > NAME_FAULTS_BELOW, self.ids[FAULT]] = -torch.inf
+        return verdicts, bias
 
     @_inference
     def weigh(self, windows: np.ndarray, wanted: Sequence[Sequence[str]]) -> Tensor:
@@ -190,9 +192,10 @@ class Reader(nn.Module):
         targets = self.encode_targets([wanted[row] for row in padded]).to(memory.device)
         logits = self.decoder(memory, targets).float()
         surprise = F.cross_entropy(logits.mT, targets, reduction="none").sum(1)
-        is_token, greedy = targets != PADDING, (logits + self._bias(memory)[:, None]).argmax(2)
+        verdicts, bias = self._criticise(memory)
+        is_token, greedy = targets != PADDING, (logits + bias[:, None]).argmax(2)
         are_read = ((greedy == targets) == is_token).all(1).float()
-        columns = self.critic(memory.float()), -surprise / is_token.sum(1), are_read
+        columns = verdicts, -surprise / is_token.sum(1), are_read
         return torch.stack(columns, 1)[: len(wanted)]
 
     def _cut(self, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
